@@ -1,0 +1,219 @@
+#!/usr/bin/env bash
+# Installs the outside programs that the tests, the benchmark and the lints run.
+set -euo pipefail
+
+readonly LLAMA_CPP=9222
+readonly GRPCURL=1.9.3
+readonly MODEL=HuggingFaceTB/SmolLM2-135M-Instruct
+readonly MODEL_REVISION=12fd25f77366fa6b3b4b768ec3050bf629380bac
+readonly OPENCODE_V1=1.19.5
+readonly OPENCODE_V2=2.2.5
+
+here=$(dirname "${BASH_SOURCE[0]}")
+peers=${ROOST_PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/roost-peers}
+[[ $peers == /* ]] || peers=$PWD/$peers
+readonly here peers scratch=$peers/.scratch stamps=$peers/.stamps
+
+usage() {
+    cat <<EOF
+usage: $0 GROUP...
+
+Groups:
+  test   conda/bin/llama-server, conda/bin/grpcurl and smol.gguf; on PATH,
+         chromium, chromedriver, tmux, lsof, curl, python3 and systemd's tools
+  bench  opencode-v1 and opencode-v2
+  lint   venv/bin/ruff and venv/bin/mypy; on PATH, shellcheck
+
+Paths are relative to \$ROOST_PEERS ($peers).
+Programs missing from PATH are installed with apt-get.
+EOF
+}
+
+die() {
+    printf 'error: %s\nhint: %s\n' "$1" "$2" >&2
+    exit 1
+}
+
+have() {
+    command -v "$1" >/dev/null
+}
+
+apt_install() {
+    have apt-get || die "cannot install $*: apt-get is not on PATH" \
+        "install the equivalent with your package manager, then run this again"
+    local apt=(env DEBIAN_FRONTEND=noninteractive apt-get)
+    if ((EUID != 0)); then
+        have sudo || die "cannot install $*: not root, and sudo is not on PATH" \
+            "as root, run: apt-get install $*"
+        apt=(sudo "${apt[@]}")
+    fi
+    "${apt[@]}" update
+    # A service that a package starts must not inherit the lock.
+    "${apt[@]}" install -y --no-install-recommends "$@" 9>&-
+}
+
+# need_programs PROGRAM[:DEBIAN_PACKAGE]...
+need_programs() {
+    local entry missing=()
+    for entry in "$@"; do
+        have "${entry%:*}" || missing+=("${entry#*:}")
+    done
+    ((${#missing[@]} == 0)) || apt_install "${missing[@]}"
+}
+
+# once NAME VERSION INSTALLER [PRODUCT...]
+#
+# Runs the INSTALLER function unless it has finished for this VERSION and every
+# PRODUCT is still there. The stamp is absent while it runs, so an interrupted
+# install is redone; installers therefore start by discarding what they find.
+once() {
+    local name=$1 version=$2 installer=$3 stamp=$stamps/$1 product
+    shift 3
+    for product in "$@"; do
+        [[ -e $peers/$product ]] || rm -f "$stamp"
+    done
+    if [[ -f $stamp && $(<"$stamp") == "$version" ]]; then
+        return
+    fi
+
+    echo "installing $name in $peers" >&2
+    rm -rf "$stamp" "$scratch"
+    mkdir -p "$stamps" "$scratch"
+    "$installer"
+    rm -rf "$scratch"
+    echo "$version" >"$stamp"
+}
+
+install_venv() {
+    need_programs python3
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        die "$(python3 --version) is too old" "put Python 3.11 or later first on PATH"
+    # Debian ships this part of the standard library separately.
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
+    rm -rf "$peers/venv"
+    python3 -m venv "$peers/venv"
+    "$peers/venv/bin/python" -m pip install --quiet --disable-pip-version-check \
+        --requirement "$here/requirements.txt"
+}
+
+install_conda() {
+    have micromamba || die "llama-server and grpcurl need micromamba, which is not on PATH" \
+        "install micromamba, then run this again"
+    # The solver would pick a multi-gigabyte CUDA build on a machine with a GPU.
+    local llama=llama.cpp=$LLAMA_CPP
+    [[ $OSTYPE != linux* ]] || llama+='=cpu*'
+    rm -rf "$peers/conda"
+    micromamba create --yes --quiet --prefix "$peers/conda" \
+        --override-channels --channel conda-forge "$llama" "grpcurl=$GRPCURL"
+}
+
+install_model() {
+    # The model is public, so the user's token and cache stay out of it.
+    HF_HOME=$scratch/hf HF_HUB_DISABLE_IMPLICIT_TOKEN=1 \
+        HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 \
+        "$peers/venv/bin/hf" download --quiet "$MODEL" \
+        config.json model.safetensors tokenizer.json tokenizer_config.json \
+        --revision "$MODEL_REVISION" --local-dir "$scratch/checkpoint" >/dev/null
+    "$peers/venv/bin/python" "$here/to_gguf.py" "$scratch/checkpoint" "$scratch/smol.gguf"
+    mv "$scratch/smol.gguf" "$peers/smol.gguf"
+}
+
+# Prints the suffix of the OpenCode npm packages that suit this machine.
+opencode_platform() {
+    local platform
+    case $(uname -sm) in
+        'Linux x86_64')
+            platform=linux-x64
+            grep -qw avx2 /proc/cpuinfo || platform+=-baseline
+            ;;
+        'Linux aarch64') platform=linux-arm64 ;;
+        'Darwin x86_64') platform=darwin-x64 ;;
+        'Darwin arm64') platform=darwin-arm64 ;;
+        *) die "no OpenCode build for $(uname -sm)" "use Linux or macOS on x86-64 or Arm64" ;;
+    esac
+    [[ $OSTYPE != linux-musl* ]] || platform+=-musl
+    echo "$platform"
+}
+
+# install_opencode NAME PACKAGE_PREFIX VERSION
+#
+# Unpacks the native package alone: no install script runs, and no launcher
+# adds to the time and memory that the benchmark measures.
+install_opencode() {
+    local name=$1 platform
+    platform=$(opencode_platform)
+    need_programs npm
+    npm pack --loglevel=error --pack-destination "$scratch" "$2-$platform@$3" >/dev/null
+    tar -xzf "$scratch"/*.tgz -C "$scratch"
+    rm -rf "$peers/npm/$name"
+    mkdir -p "$peers/npm"
+    mv "$scratch/package" "$peers/npm/$name"
+    ln -sfn "npm/$name/bin/opencode" "$peers/$name"
+}
+
+install_opencode_v1() {
+    install_opencode opencode-v1 opencode "$OPENCODE_V1"
+}
+
+install_opencode_v2() {
+    install_opencode opencode-v2 @opencode/cli "$OPENCODE_V2"
+}
+
+need_venv() {
+    once venv "$(cksum <"$here/requirements.txt")" install_venv \
+        venv/bin/{python,hf,mypy,ruff}
+}
+
+group_test() {
+    local programs=(chromium chromedriver:chromium-driver tmux lsof curl python3)
+    [[ $OSTYPE != linux* ]] || programs+=(systemd-{analyze,socket-activate}:systemd)
+    need_programs "${programs[@]}"
+    once conda "$LLAMA_CPP $GRPCURL" install_conda conda/bin/{llama-server,grpcurl}
+    need_venv
+    once model "$MODEL_REVISION $(cksum <"$here/to_gguf.py")" install_model smol.gguf
+}
+
+group_bench() {
+    once opencode-v1 "$OPENCODE_V1" install_opencode_v1 opencode-v1
+    once opencode-v2 "$OPENCODE_V2" install_opencode_v2 opencode-v2
+}
+
+group_lint() {
+    need_programs shellcheck
+    need_venv
+}
+
+main() {
+    if (($# == 0)); then
+        usage >&2
+        exit 2
+    fi
+    local group
+    for group in "$@"; do
+        case $group in
+            test | bench | lint) ;;
+            -h | --help)
+                usage
+                exit
+                ;;
+            *)
+                echo "error: no group named '$group'" >&2
+                usage >&2
+                exit 2
+                ;;
+        esac
+    done
+
+    # Concurrent runs take turns, where flock exists; macOS has none.
+    mkdir -p "$peers"
+    exec 9>"$peers/.lock"
+    if have flock; then
+        flock 9
+    fi
+
+    for group in "$@"; do
+        "group_$group"
+    done
+}
+
+main "$@"
