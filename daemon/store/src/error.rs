@@ -1,0 +1,34 @@
+//! How the store fails.
+
+use std::io;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the store has format {found}, and this roost knows formats up to {}; upgrade roost", crate::FORMAT)]
+    NewerFormat { found: u32 },
+    #[error("a record changed while it was being updated")]
+    Conflict,
+    #[error("stored data is damaged: {0}")]
+    Damaged(String),
+    #[error("the vault cannot be opened: {0}")]
+    Vault(String),
+    #[error("the disk failed: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl From<sled::Error> for Error {
+    fn from(error: sled::Error) -> Self {
+        match error {
+            sled::Error::Io(error) => Self::Io(error),
+            other => Self::Damaged(other.to_string()),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(format!("a record cannot be decoded: {error}"))
+    }
+}

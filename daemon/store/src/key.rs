@@ -1,0 +1,43 @@
+//! Record keys.
+
+/// A path of parts. Keys sort as their parts do, and a key is a prefix only of the keys that extend it,
+/// whatever text the parts hold.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key(Vec<u8>);
+
+impl Key {
+    pub fn new(table: &str) -> Self {
+        Self(Vec::with_capacity(64)).text(table)
+    }
+
+    pub fn text(self, part: &str) -> Self {
+        let mut key = self.text_starting(part);
+        key.0.extend([0, 1]);
+        key
+    }
+
+    /// The prefix of every key whose next part starts with `start`.
+    pub fn text_starting(mut self, start: &str) -> Self {
+        for byte in start.bytes() {
+            self.0.push(byte);
+            if byte == 0 {
+                self.0.push(0xff);
+            }
+        }
+        self
+    }
+
+    /// A part that sorts from the highest number down.
+    pub fn descending(mut self, number: u64) -> Self {
+        self.0.extend((!number).to_be_bytes());
+        self
+    }
+
+    pub(crate) fn from_bytes(bytes: &[u8]) -> Self {
+        Self(bytes.to_vec())
+    }
+
+    pub(crate) fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+}

@@ -1,0 +1,173 @@
+//! Everything that roost keeps: records in sled, append-only logs, blobs, and the vault.
+//!
+//! Invariant: a write returns only after it is synced to disk, so whatever a caller acknowledges survives a
+//! crash. No other crate opens sled or a file under the store's directory.
+
+mod batch;
+mod blob;
+mod error;
+mod files;
+mod key;
+mod log;
+mod records;
+mod vault;
+mod writer;
+
+use std::{fs, io, path::Path, sync::Arc};
+
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::sync::watch;
+
+pub use batch::Batch;
+pub use error::{Error, Result};
+pub use files::{random_id, unblock};
+pub use key::Key;
+pub use log::Log;
+pub use records::{Page, Range};
+pub use vault::Vault;
+
+use crate::{blob::Blobs, log::Logs, records::Records, writer::Writer};
+
+/// The layout and encoding of everything under the store's directory. Raise it with each migration.
+pub const FORMAT: u32 = 1;
+
+/// A handle to the store; clones share it.
+#[derive(Clone)]
+pub struct Store(Arc<Parts>);
+
+struct Parts {
+    records: Records,
+    writer: Writer,
+    logs: Logs,
+    blobs: Blobs,
+}
+
+impl Store {
+    /// Opens the store in `dir`, or creates it. One of a newer format is refused untouched.
+    pub fn open(dir: &Path) -> Result<Self> {
+        check_format(dir)?;
+        let records = Records::open(dir)?;
+        let writer = Writer::spawn(records.clone())?;
+        files::sync_dir(dir)?;
+        Ok(Self(Arc::new(Parts {
+            records,
+            writer,
+            logs: Logs::new(dir.join("logs")),
+            blobs: Blobs::new(dir.join("blobs")),
+        })))
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
+        self.0.records.get(key.as_bytes())?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    /// One page of the records under a prefix, in key order.
+    pub async fn range<T: DeserializeOwned>(&self, range: &Range) -> Result<Page<T>> {
+        // Reads come from sled's cache and do not leave the thread, so a long scan must give way by itself.
+        tokio::task::coop::consume_budget().await;
+        self.0.records.range(range)
+    }
+
+    /// Every record of a range, read a page at a time.
+    pub fn scan<T: DeserializeOwned + Send>(&self, range: Range) -> impl Stream<Item = Result<T>> + Send + use<T> {
+        let pages = stream::try_unfold((self.clone(), Some(range)), |(store, range)| async move {
+            let Some(range) = range else { return Result::Ok(None) };
+            let Page { items, next } = store.range(&range).await?;
+            Ok(Some((stream::iter(items).map(Ok), (store, next))))
+        });
+        pages.try_flatten()
+    }
+
+    /// Applies all of the batch or, with [`Error::Conflict`], none of it.
+    pub async fn commit(&self, batch: Batch) -> Result<()> {
+        self.0.writer.commit(batch).await
+    }
+
+    /// Deletes every record under a prefix, a page at a time.
+    pub async fn delete_all(&self, prefix: Key) -> Result<()> {
+        loop {
+            let keys = self.0.records.keys(&prefix, Range::PAGE)?;
+            if keys.is_empty() {
+                return Ok(());
+            }
+            self.commit(keys.into_iter().fold(Batch::new(), Batch::delete)).await?;
+        }
+    }
+
+    /// Signals after each commit that touches a key under `prefix`. Signals that are not yet seen merge.
+    pub fn watch(&self, prefix: Key) -> watch::Receiver<()> {
+        self.0.writer.watch(prefix)
+    }
+
+    /// Opens a log for appending, and returns the records that it holds. The first append cuts off a torn tail.
+    /// The caller sees to it that a log has one writer.
+    pub async fn open_log<T: DeserializeOwned + Send + 'static>(&self, name: &str) -> Result<(Log, Vec<T>)> {
+        let logs = self.0.logs.clone();
+        let name = name.to_owned();
+        unblock(move || logs.open(&name)).await
+    }
+
+    /// A log that is known not to exist yet. Its file is created by the first append.
+    pub fn new_log(&self, name: &str) -> Log {
+        self.0.logs.create(name)
+    }
+
+    /// The records of a log; none if it does not exist.
+    pub async fn read_log<T: DeserializeOwned + Send + 'static>(&self, name: &str) -> Result<Vec<T>> {
+        Ok(self.open_log(name).await?.1)
+    }
+
+    /// Deletes a log, or a directory of logs.
+    pub async fn delete_logs(&self, name: &str) -> Result<()> {
+        let logs = self.0.logs.clone();
+        let name = name.to_owned();
+        unblock(move || logs.delete(&name)).await
+    }
+
+    /// Replaces a blob atomically.
+    pub async fn put_blob(&self, name: &str, bytes: Vec<u8>) -> Result<()> {
+        let (blobs, name) = (self.0.blobs.clone(), name.to_owned());
+        unblock(move || blobs.put(&name, &bytes)).await
+    }
+
+    pub async fn get_blob(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let (blobs, name) = (self.0.blobs.clone(), name.to_owned());
+        unblock(move || blobs.get(&name)).await
+    }
+
+    pub async fn delete_blob(&self, name: &str) -> Result<()> {
+        let (blobs, name) = (self.0.blobs.clone(), name.to_owned());
+        unblock(move || blobs.delete(&name)).await
+    }
+}
+
+/// The format is in a file of its own, so that it can be read without letting sled touch anything.
+fn check_format(dir: &Path) -> Result<()> {
+    let path = dir.join("FORMAT");
+    match fs::read_to_string(&path) {
+        Ok(text) => match text.trim().parse() {
+            Ok(FORMAT) => Ok(()),
+            Ok(found) if found > FORMAT => Err(Error::NewerFormat { found }),
+            _ => Err(Error::Damaged(format!("{} does not hold a known format number", path.display()))),
+        },
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+        Err(_) if dir.join(records::DIR).exists() => Err(Error::Damaged(format!("{} is missing", path.display()))),
+        Err(_) => Ok(files::replace(&path, format!("{FORMAT}\n").as_bytes())?),
+    }
+}
+
+/// Stored types are plain data with string keys, which always encode.
+fn encode(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("stored types encode as JSON")
+}
+
+/// JSON that was just within the parser's nesting limit on its way in is beyond it inside a record.
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let mut parser = serde_json::Deserializer::from_slice(bytes);
+    parser.disable_recursion_limit();
+    Ok(T::deserialize(&mut parser)?)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,123 @@
+//! Append-only logs.
+//!
+//! An append is one line: the CRC-32 of a JSON array of records as eight hex digits, a space, that array, and
+//! a newline. So an append is all there or not at all, and only the last line can be torn. A bad line before
+//! it is damage, which is reported and never cut away.
+
+use std::{
+    fs::{self, File, OpenOptions},
+    io::{self, BufRead, BufReader},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, Result, decode, encode, files, unblock};
+
+#[derive(Clone)]
+pub(crate) struct Logs {
+    dir: PathBuf,
+}
+
+impl Logs {
+    pub fn new(dir: PathBuf) -> Self {
+        Self { dir }
+    }
+
+    pub fn create(&self, name: &str) -> Log {
+        Log { path: self.dir.join(format!("{name}.log")).into(), len: 0, file: None }
+    }
+
+    pub fn open<T: DeserializeOwned>(&self, name: &str) -> Result<(Log, Vec<T>)> {
+        let mut log = self.create(name);
+        let mut records = Vec::new();
+        let Some(file) = files::if_found(File::open(&log.path))? else { return Ok((log, records)) };
+        let mut reader = BufReader::with_capacity(64 << 10, file);
+        let mut line = Vec::new();
+        for number in 1.. {
+            line.clear();
+            reader.read_until(b'\n', &mut line)?;
+            match payload(&line) {
+                Some(json) => records.append(&mut decode(json)?),
+                // Without a newline this was the end of the file, even if a writer has added more since.
+                None if !line.ends_with(b"\n") || reader.fill_buf()?.is_empty() => break,
+                None => return Err(Error::Damaged(format!("line {number} of {} fails its check", log.path.display()))),
+            }
+            log.len += line.len() as u64;
+        }
+        Ok((log, records))
+    }
+
+    pub fn delete(&self, name: &str) -> Result<()> {
+        files::if_found(fs::remove_file(self.create(name).path))?;
+        files::if_found(fs::remove_dir_all(self.dir.join(name)))?;
+        Ok(())
+    }
+}
+
+fn payload(line: &[u8]) -> Option<&[u8]> {
+    let (checksum, rest) = line.strip_suffix(b"\n")?.split_at_checked(8)?;
+    let json = rest.strip_prefix(b" ")?;
+    (u32::from_str_radix(str::from_utf8(checksum).ok()?, 16).ok()? == crc32fast::hash(json)).then_some(json)
+}
+
+/// The writing end of a log.
+pub struct Log {
+    path: Arc<Path>,
+    /// Where the last whole append ends.
+    len: u64,
+    /// Open only while it is known to end at `len`.
+    file: Option<File>,
+}
+
+impl Log {
+    /// Appends the records as one unit, and returns once they are on disk. After a failure they are not in the log.
+    /// The future must be run to its end.
+    pub async fn append<T: Serialize>(&mut self, records: &[T]) -> Result<()> {
+        let json = encode(&records);
+        let line = [format!("{:08x} ", crc32fast::hash(&json)).as_bytes(), &json, b"\n"].concat();
+        let (path, len, file, added) = (self.path.clone(), self.len, self.file.take(), line.len() as u64);
+        self.file = Some(unblock(move || write_line(&path, file, len, &line)).await?);
+        self.len += added;
+        Ok(())
+    }
+
+    /// The size of the log on disk.
+    pub fn bytes(&self) -> u64 {
+        self.len
+    }
+
+    /// Gives the file descriptor back until the next append.
+    pub fn rest(&mut self) {
+        self.file = None;
+    }
+}
+
+fn write_line(path: &Path, file: Option<File>, len: u64, line: &[u8]) -> io::Result<File> {
+    let file = match file {
+        Some(file) => file,
+        None => open_at(path, len)?,
+    };
+    let written = file.write_all_at(line, len).and_then(|()| file.sync_data()).and_then(|()| match path.parent() {
+        Some(dir) if len == 0 => files::sync_dir(dir),
+        _ => Ok(()),
+    });
+    if written.is_err() {
+        // Should this fail too, the next append tries again when it opens the file.
+        let _ = file.set_len(len);
+    }
+    written.map(|()| file)
+}
+
+fn open_at(path: &Path, len: u64) -> io::Result<File> {
+    if len == 0 {
+        files::create_parent(path)?;
+    }
+    let file = OpenOptions::new().create(len == 0).truncate(false).write(true).open(path)?;
+    if file.metadata()?.len() > len {
+        file.set_len(len)?;
+    }
+    Ok(file)
+}

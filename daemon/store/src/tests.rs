@@ -1,0 +1,146 @@
+use std::fs;
+
+use proptest::{prelude::*, test_runner::RngSeed};
+use tempfile::TempDir;
+
+use super::*;
+
+fn open() -> (TempDir, Store) {
+    let dir = TempDir::new().unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    (dir, store)
+}
+
+fn key(name: &str) -> Key {
+    Key::new("t").text(name)
+}
+
+#[tokio::test]
+async fn a_failed_expectation_applies_nothing() {
+    let (_dir, store) = open();
+    store.commit(Batch::new().expect::<u8>(key("a"), None).put(key("a"), &1)).await.unwrap();
+    let stale = Batch::new().put(key("b"), &2).expect(key("a"), Some(&7));
+    assert!(matches!(store.commit(stale).await, Err(Error::Conflict)));
+    assert_eq!(store.get::<u8>(&key("b")).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn of_racing_writers_one_wins_and_counters_miss_none() {
+    let (_dir, store) = open();
+    let mut writers = tokio::task::JoinSet::new();
+    for id in 0..64 {
+        let store = store.clone();
+        writers.spawn(async move {
+            store.commit(Batch::new().add(key("count"), 1)).await.unwrap();
+            store.commit(Batch::new().expect::<u8>(key("winner"), None).put(key("winner"), &id)).await.is_ok()
+        });
+    }
+    assert_eq!(writers.join_all().await.into_iter().filter(|won| *won).count(), 1);
+    assert_eq!(store.get(&key("count")).await.unwrap(), Some(64));
+}
+
+#[tokio::test]
+async fn a_large_value_is_a_file_that_goes_with_its_record() {
+    let (dir, store) = open();
+    let files = || fs::read_dir(dir.path().join("values")).unwrap().count();
+    for letter in ["a", "b"] {
+        store.commit(Batch::new().put(key("big"), &letter.repeat(50_000))).await.unwrap();
+    }
+    assert_eq!(store.get(&key("big")).await.unwrap(), Some("b".repeat(50_000)));
+    assert_eq!(files(), 1);
+    store.delete_all(Key::new("t")).await.unwrap();
+    assert_eq!(files(), 0);
+}
+
+#[tokio::test]
+async fn ranges_page_within_their_prefix() {
+    let (_dir, store) = open();
+    let batch = (0..5).fold(Batch::new(), |batch, n| batch.put(key("a").descending(n), &n));
+    store.commit(batch.put(key("ab"), &99)).await.unwrap();
+    let (mut seen, mut next) = (Vec::<u64>::new(), Some(Range::new(key("a")).limit(2)));
+    while let Some(range) = next {
+        let page = store.range::<u64>(&range).await.unwrap();
+        seen.extend(page.items);
+        next = page.next;
+    }
+    assert_eq!(seen, [4, 3, 2, 1, 0]);
+}
+
+#[tokio::test]
+async fn a_watcher_hears_only_of_its_prefix() {
+    let (_dir, store) = open();
+    let (mut ours, theirs) = (store.watch(key("a")), store.watch(key("b")));
+    store.commit(Batch::new().put(key("a").text("x"), &1)).await.unwrap();
+    ours.changed().await.unwrap();
+    store.commit(Batch::new()).await.unwrap();
+    assert!(!theirs.has_changed().unwrap());
+}
+
+#[tokio::test]
+async fn a_log_cut_at_any_byte_keeps_its_whole_appends_and_goes_on() {
+    let (dir, store) = open();
+    let path = dir.path().join("logs/l.log");
+    let mut log = store.new_log("l");
+    log.append(&["one", "two\nlines"]).await.unwrap();
+    let first = fs::read(&path).unwrap().len();
+    log.append(&["three"]).await.unwrap();
+    let whole = fs::read(&path).unwrap();
+
+    for (cut, padding) in (0..whole.len()).flat_map(|cut| [(cut, 0), (cut, 100)]) {
+        fs::write(&path, [&whole[..cut], &vec![0; padding]].concat()).unwrap();
+        let (mut log, mut kept) = store.open_log::<String>("l").await.unwrap();
+        assert_eq!(kept.len(), if cut < first { 0 } else { 2 }, "cut at {cut}");
+        log.append(&["next"]).await.unwrap();
+        kept.push("next".into());
+        assert_eq!(store.read_log::<String>("l").await.unwrap(), kept);
+    }
+}
+
+#[tokio::test]
+async fn damage_before_the_tail_is_reported_and_left_alone() {
+    let (dir, store) = open();
+    let mut log = store.new_log("l");
+    log.append(&["one"]).await.unwrap();
+    log.append(&["two"]).await.unwrap();
+    let path = dir.path().join("logs/l.log");
+    let damaged = fs::read_to_string(&path).unwrap().replace("one", "own");
+    fs::write(&path, &damaged).unwrap();
+    let error = store.read_log::<String>("l").await.unwrap_err().to_string();
+    assert!(error.contains("line 1 of"), "{error}");
+    assert_eq!(fs::read_to_string(&path).unwrap(), damaged);
+}
+
+#[tokio::test]
+async fn the_vault_hides_secrets_and_needs_its_own_key() {
+    let (dir, store) = open();
+    let key_file = dir.path().join("key");
+    let vault = Vault::open(store.clone(), &key_file).await.unwrap();
+    vault.put("a", &"hunter2").await.unwrap();
+    assert_eq!(vault.get::<String>("a").await.unwrap().unwrap(), "hunter2");
+
+    let sealed = store.get_blob("vault/a").await.unwrap().unwrap();
+    assert!(!String::from_utf8_lossy(&sealed).contains("hunter2"));
+    store.put_blob("vault/b", sealed).await.unwrap();
+    assert!(vault.get::<String>("b").await.is_err(), "a secret opens only under its own name");
+
+    fs::write(&key_file, [7; 32]).unwrap();
+    let error = Vault::open(store.clone(), &key_file).await.err().unwrap().to_string();
+    assert!(error.contains("is the key of another store"), "{error}");
+    fs::remove_file(&key_file).unwrap();
+    assert!(Vault::open(store, &key_file).await.err().unwrap().to_string().contains("is missing"));
+    assert!(!key_file.exists());
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn keys_sort_and_nest_as_their_parts_do(
+        a in prop::collection::vec("[\\x00\\x01a\u{ff}]{0,3}", 0..3),
+        b in prop::collection::vec("[\\x00\\x01a\u{ff}]{0,3}", 0..3),
+    ) {
+        let key = |parts: &[String]| parts.iter().fold(Key::new("t"), |key, part| key.text(part));
+        prop_assert_eq!(key(&a).cmp(&key(&b)), a.cmp(&b));
+        prop_assert_eq!(key(&a).as_bytes().starts_with(key(&b).as_bytes()), a.starts_with(&b));
+    }
+}

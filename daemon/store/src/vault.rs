@@ -1,0 +1,82 @@
+//! Secrets, sealed with XChaCha20-Poly1305.
+//!
+//! The key is a file outside the store, so the vault opens at boot with nobody there, and a copy of the store
+//! alone reveals nothing. Each secret is bound to its name.
+
+use std::{fs, path::Path};
+
+use chacha20poly1305::{
+    KeyInit, XChaCha20Poly1305, XNonce,
+    aead::{Aead, Payload},
+};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, Result, Store, encode, files};
+
+const NONCE_LEN: usize = 24;
+
+/// Sealed when the key is made, so that a lost or swapped key is noticed before anything is overwritten.
+const WITNESS: &str = "witness";
+
+#[derive(Clone)]
+pub struct Vault {
+    store: Store,
+    cipher: XChaCha20Poly1305,
+}
+
+impl Vault {
+    /// Opens the vault with the key in `key_file`, which is created for a new store.
+    pub async fn open(store: Store, key_file: &Path) -> Result<Self> {
+        let in_use = store.get_blob(&blob_name(WITNESS)).await?.is_some();
+        let refuse = |why: &str| {
+            let (key_file, advice) = (key_file.display(), "put the key that this store was made with back");
+            Error::Vault(format!("{key_file} {why}; {advice}"))
+        };
+        let key = match files::if_found(fs::read(key_file))? {
+            Some(key) => key,
+            None if in_use => return Err(refuse("is missing")),
+            None => {
+                let mut key = vec![0; 32];
+                files::fill_random(&mut key);
+                files::replace(key_file, &key)?;
+                key
+            }
+        };
+        let cipher = XChaCha20Poly1305::new_from_slice(&key).map_err(|_| refuse("is not a key"))?;
+        let vault = Self { store, cipher };
+        if in_use {
+            vault.get::<()>(WITNESS).await.map_err(|_| refuse("is the key of another store"))?;
+        } else {
+            vault.put(WITNESS, &()).await?;
+        }
+        Ok(vault)
+    }
+
+    pub async fn put(&self, name: &str, secret: &impl Serialize) -> Result<()> {
+        let mut nonce = [0; NONCE_LEN];
+        files::fill_random(&mut nonce);
+        let sealed = self
+            .cipher
+            .encrypt(&XNonce::from(nonce), Payload { msg: &encode(secret), aad: name.as_bytes() })
+            .map_err(|_| Error::Vault(format!("`{name}` is too large to seal")))?;
+        self.store.put_blob(&blob_name(name), [&nonce[..], &sealed].concat()).await
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {
+        let Some(blob) = self.store.get_blob(&blob_name(name)).await? else { return Ok(None) };
+        let opened = blob.split_first_chunk::<NONCE_LEN>().and_then(|(nonce, sealed)| {
+            self.cipher.decrypt(&XNonce::from(*nonce), Payload { msg: sealed, aad: name.as_bytes() }).ok()
+        });
+        // A decoding error could quote the secret, so it is not passed on.
+        let secret = opened.and_then(|plain| serde_json::from_slice(&plain).ok());
+        secret.map(Some).ok_or_else(|| Error::Damaged(format!("the secret `{name}` cannot be opened")))
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<()> {
+        self.store.delete_blob(&blob_name(name)).await
+    }
+}
+
+fn blob_name(secret: &str) -> String {
+    format!("vault/{secret}")
+}

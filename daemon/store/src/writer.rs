@@ -1,0 +1,107 @@
+//! Group commit: one thread takes every waiting batch, and syncs once for all of them.
+
+use std::{collections::BTreeMap, io, iter, sync::Arc, thread};
+
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::{Batch, Error, Key, Result, batch::Change, encode, records::Records};
+
+const QUEUE: usize = 1024;
+
+type Request = (Batch, oneshot::Sender<Result<()>>);
+type Writes = BTreeMap<Key, Option<Vec<u8>>>;
+type Watchers = Arc<Mutex<Vec<(Key, watch::Sender<()>)>>>;
+
+pub(crate) struct Writer {
+    queue: mpsc::Sender<Request>,
+    watchers: Watchers,
+    // Declared last: the thread ends when `queue` is dropped.
+    _thread: JoinOnDrop,
+}
+
+impl Writer {
+    pub fn spawn(records: Records) -> io::Result<Self> {
+        let (queue, mut requests) = mpsc::channel(QUEUE);
+        let watchers = Watchers::default();
+        let to_signal = watchers.clone();
+        let thread = thread::Builder::new().name("store-writer".into()).spawn(move || {
+            while let Some(first) = requests.blocking_recv() {
+                let waiting = iter::from_fn(|| requests.try_recv().ok());
+                commit_group(&records, &to_signal, iter::once(first).chain(waiting).take(QUEUE));
+            }
+        })?;
+        Ok(Self { queue, watchers, _thread: JoinOnDrop(Some(thread)) })
+    }
+
+    pub async fn commit(&self, batch: Batch) -> Result<()> {
+        let stopped = || io::Error::other("the store's writer has stopped");
+        let (done, result) = oneshot::channel();
+        self.queue.send((batch, done)).await.map_err(|_| stopped())?;
+        result.await.map_err(|_| stopped())?
+    }
+
+    pub fn watch(&self, prefix: Key) -> watch::Receiver<()> {
+        let (sender, receiver) = watch::channel(());
+        let mut watchers = self.watchers.lock();
+        watchers.retain(|(_, sender)| !sender.is_closed());
+        watchers.push((prefix, sender));
+        receiver
+    }
+}
+
+fn commit_group(records: &Records, watchers: &Watchers, requests: impl Iterator<Item = Request>) {
+    let mut writes = Writes::new();
+    let outcomes: Vec<_> = requests.map(|(batch, done)| (stage(records, &mut writes, batch), done)).collect();
+    let written = if writes.is_empty() { Ok(()) } else { records.write(&writes) };
+    for (outcome, done) in outcomes {
+        let failure = written.as_ref().err().map(|error| match error {
+            Error::Io(error) => Error::Io(io::Error::new(error.kind(), error.to_string())),
+            other => Error::Damaged(other.to_string()),
+        });
+        // The caller may have gone; its write stands all the same.
+        let _ = done.send(failure.map_or(outcome, Err));
+    }
+    for (prefix, sender) in watchers.lock().iter() {
+        if writes.range(prefix..).next().is_some_and(|(key, _)| key.as_bytes().starts_with(prefix.as_bytes())) {
+            sender.send_replace(());
+        }
+    }
+}
+
+/// Adds a batch to the group's writes, if its expectations hold once the earlier batches are counted.
+fn stage(records: &Records, group: &mut Writes, batch: Batch) -> Result<()> {
+    let current = |own: &Writes, key: &Key| match own.get(key).or_else(|| group.get(key)) {
+        Some(value) => Ok(value.clone()),
+        None => records.get(key.as_bytes()),
+    };
+    let mut own = Writes::new();
+    for (key, expected) in &batch.expectations {
+        if current(&own, key)? != *expected {
+            return Err(Error::Conflict);
+        }
+    }
+    for (key, change) in batch.changes {
+        let value = match change {
+            Change::Put(value) => Some(value),
+            Change::Delete => None,
+            Change::Add(amount) => {
+                let count: i64 = current(&own, &key)?.map_or(Ok(0), |bytes| serde_json::from_slice(&bytes))?;
+                Some(encode(&(count + amount)))
+            }
+        };
+        own.insert(key, value);
+    }
+    group.extend(own);
+    Ok(())
+}
+
+struct JoinOnDrop(Option<thread::JoinHandle<()>>);
+
+impl Drop for JoinOnDrop {
+    fn drop(&mut self) {
+        if self.0.take().is_some_and(|thread| thread.join().is_err()) {
+            tracing::error!("the store's writer panicked");
+        }
+    }
+}

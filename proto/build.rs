@@ -1,0 +1,41 @@
+//! Compiles the .proto files, and makes every message serialise as the JSON that the CLI and the pages show.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+use prost::Message;
+
+const FILES: [&str; 5] = ["daemon", "models", "mounts", "sessions", "stores"];
+
+/// Fields that hold an enum, which prost keeps as a number and JSON shows by name.
+const ENUM_FIELDS: [(&str, &str); 6] = [
+    ("LogLine.level", "Level"),
+    ("LogsRequest.level", "Level"),
+    ("Mount.kind", "MountKind"),
+    ("Mount.state", "MountState"),
+    ("Session.state", "SessionState"),
+    ("TurnEnded.reason", "EndReason"),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=roost");
+    let descriptors = protox::compile(FILES.map(|name| format!("roost/v1/{name}.proto")), ["."])?;
+    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
+
+    let mut builder = tonic_prost_build::configure()
+        .compile_well_known_types(true)
+        .extern_path(".google.protobuf.Timestamp", "crate::Timestamp")
+        .extern_path(".google.protobuf.Duration", "crate::Duration")
+        .extern_path(".roost.v1.Json", "crate::Json")
+        .type_attribute(".roost.v1", "#[derive(serde::Serialize)]")
+        .enum_attribute(".roost.v1", r#"#[serde(rename_all = "snake_case")]"#)
+        .enum_attribute(".roost.v1.Update.kind", r#"#[serde(tag = "type")]"#)
+        .field_attribute("Update.kind", "#[serde(flatten)]");
+    for field in ["Update.seq", "Update.at"] {
+        builder = builder.field_attribute(field, r#"#[serde(skip_serializing_if = "Option::is_none")]"#);
+    }
+    for (field, name) in ENUM_FIELDS {
+        builder =
+            builder.field_attribute(field, format!(r#"#[serde(serialize_with = "crate::json::name::<{name}, _>")]"#));
+    }
+    Ok(builder.compile_fds(descriptors)?)
+}

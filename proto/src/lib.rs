@@ -1,0 +1,43 @@
+//! What `roost` and `roostd` agree on: the `roost.v1` protocol, and where the socket and files are.
+//!
+//! Invariant: a message serialises as the JSON that users see, so the CLI and the pages share one shape.
+
+mod home;
+mod json;
+
+pub use home::Home;
+pub use json::{Duration, Json, Timestamp};
+
+tonic::include_proto!("roost.v1");
+
+/// The encoded `FileDescriptorSet`, for reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// This release. A CLI and a daemon that differ here say so and go on.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Raised when a change would make an older peer misbehave. A daemon refuses a CLI that differs here.
+pub const PROTOCOL: u32 = 1;
+
+/// The largest gRPC message that the daemon accepts, and the largest HTTP body.
+pub const MAX_REQUEST_BYTES: usize = 32 << 20;
+
+/// Metadata keys.
+pub mod header {
+    /// On replies: the daemon's [`VERSION`](crate::VERSION).
+    pub const VERSION: &str = "roost-version";
+    /// On requests: the client's [`PROTOCOL`](crate::PROTOCOL).
+    pub const PROTOCOL: &str = "roost-protocol";
+    /// On errors: what to do next.
+    pub const HINT: &str = "roost-hint-bin";
+}
+
+impl std::fmt::Display for Problem {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (self.file.as_str(), self.line) {
+            ("", _) => f.write_str(&self.message),
+            (file, Some(line)) => write!(f, "{file}:{line}: {}", self.message),
+            (file, None) => write!(f, "{file}: {}", self.message),
+        }
+    }
+}
