@@ -1,0 +1,139 @@
+//! Finding content in the two roots, parsing it, and collecting what is wrong.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Problem,
+    reader::{Entry, Reader},
+};
+
+/// The content roots. On a clash of names, the later one wins.
+const ROOTS: [&str; 2] = ["", "amodal/"];
+
+pub(crate) struct Loader {
+    pub reader: Reader,
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+/// A text file.
+#[derive(Clone)]
+pub(crate) struct File {
+    pub path: String,
+    pub text: Arc<str>,
+}
+
+impl File {
+    pub fn problem(&self, message: impl Into<String>) -> Problem {
+        Problem::new(&self.path, message)
+    }
+
+    /// A problem on the line that mentions `word`.
+    pub fn problem_with(&self, word: &str, message: impl Into<String>) -> Problem {
+        self.problem(message).at_mention(&self.text, word)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self) -> Result<T, Problem> {
+        // serde would fill a struct from an array, by position.
+        if !self.text.trim_start().starts_with('{') {
+            return Err(self.problem("expected a JSON object, which starts with `{`").at(1));
+        }
+        serde_json::from_str(&self.text).map_err(|error| {
+            let message = error.to_string();
+            let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
+            let prefix = if error.is_data() { "" } else { "not valid JSON: " };
+            self.problem(format!("{prefix}{cause}")).at(error.line())
+        })
+    }
+}
+
+/// An entry of a content directory.
+pub(crate) struct Item {
+    pub path: String,
+    pub name: String,
+    pub is_dir: bool,
+}
+
+impl Item {
+    /// The name of a file without `extension`, if it has that one. A README is never content.
+    pub fn stem(&self, extension: &str) -> Option<&str> {
+        let (stem, found) = self.name.rsplit_once('.')?;
+        (!self.is_dir && found.eq_ignore_ascii_case(extension) && !stem.eq_ignore_ascii_case("readme")).then_some(stem)
+    }
+}
+
+impl Loader {
+    pub fn new(reader: Reader) -> Self {
+        Self { reader, errors: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// The value, or `None` once its problem is noted as an error.
+    pub fn keep<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
+        result.map_err(|problem| self.errors.push(problem)).ok()
+    }
+
+    pub fn file(&mut self, path: &str) -> Option<File> {
+        let text = self.reader.read(path).map_err(|error| Problem::new(path, format!("cannot be read: {error}")));
+        Some(File { path: path.to_owned(), text: self.keep(text)?? })
+    }
+
+    /// The file of that name in a directory, in whatever case it is spelt.
+    pub fn file_in(&mut self, dir: &Item, name: &str) -> Option<File> {
+        let entries = self.list(&dir.path);
+        let exact = entries.iter().find(|entry| entry.name == name);
+        let entry = exact.or_else(|| entries.iter().find(|entry| entry.name.eq_ignore_ascii_case(name)))?;
+        self.file(&format!("{}/{}", dir.path, entry.name))
+    }
+
+    fn list(&mut self, path: &str) -> Arc<[Entry]> {
+        let entries = self.reader.list(path).map_err(|error| Problem::new(path, format!("cannot be listed: {error}")));
+        self.keep(entries).unwrap_or_default()
+    }
+
+    /// The entries of a directory, less import targets such as `_lib` and directories that are agents themselves.
+    pub fn children(&mut self, dir: &str) -> Vec<Item> {
+        let mut items = Vec::new();
+        for Entry { name, is_dir } in self.list(dir).iter().cloned() {
+            let path = format!("{dir}/{name}");
+            let skipped =
+                is_dir && (name.starts_with('_') || self.list(&path).iter().any(|entry| entry.name == "amodal.json"));
+            if !skipped {
+                items.push(Item { path, name, is_dir });
+            }
+        }
+        items
+    }
+
+    /// Loads one kind of content from both roots. `load` turns an entry into any number of named values.
+    pub fn collect<T, I: IntoIterator<Item = (String, T)>>(
+        &mut self,
+        kind: &str,
+        mut load: impl FnMut(&mut Self, &Item) -> I,
+    ) -> BTreeMap<String, T> {
+        let mut found = BTreeMap::new();
+        let mut origins = BTreeMap::<String, (&str, String)>::new();
+        for root in ROOTS {
+            for item in self.children(&format!("{root}{kind}")) {
+                for (name, value) in load(self, &item) {
+                    match origins.insert(name.clone(), (root, item.path.clone())) {
+                        Some((other_root, other)) if other_root == root => {
+                            self.errors
+                                .push(Problem::new(&item.path, format!("{other} is named `{name}` too; rename one")));
+                        }
+                        Some((_, other)) => {
+                            self.warnings.push(Problem::new(
+                                &other,
+                                format!("hidden by {}, which is named `{name}` too", item.path),
+                            ));
+                        }
+                        None => {}
+                    }
+                    found.insert(name, value);
+                }
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,128 @@
+//! amodal.json.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::{
+    Environment, Problem, Tier,
+    loader::{File, Loader},
+};
+
+pub(crate) const FILE: &str = "amodal.json";
+
+/// With every `env:NAME` replaced by its value.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Manifest {
+    pub name: String,
+    pub version: String,
+    pub description: Option<String>,
+    /// Replaces the whole system prompt.
+    pub base_prompt: Option<String>,
+    #[serde(default)]
+    models: Models,
+    #[serde(default)]
+    packages: Vec<Package>,
+    #[serde(default, rename = "session_types")]
+    pub(crate) session_types: BTreeMap<String, SessionType>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+struct Models {
+    main: Option<ModelSlot>,
+    simple: Option<ModelSlot>,
+    advanced: Option<ModelSlot>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ModelSlot {
+    pub provider: Option<String>,
+    pub model: String,
+    pub base_url: Option<String>,
+    /// Values by the name of the provider's key variable.
+    #[serde(default)]
+    pub credentials: BTreeMap<String, String>,
+    pub fallback: Option<Box<ModelSlot>>,
+}
+
+impl std::fmt::Debug for ModelSlot {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ModelSlot").field("model", &self.model).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged, expecting = "a package must be a name, or an object with `package`")]
+enum Package {
+    Name(String),
+    Partial { package: String },
+}
+
+/// An agent in the form that came before `agents/`.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct SessionType {
+    pub prompt: String,
+    pub skills: Vec<String>,
+    pub stores: BTreeMap<String, crate::Access>,
+}
+
+impl Manifest {
+    /// The model that amodal.json gives a tier, which is the main one unless it has its own.
+    pub fn model(&self, tier: Tier) -> Option<&ModelSlot> {
+        let own = match tier {
+            Tier::Default => &None,
+            Tier::Simple => &self.models.simple,
+            Tier::Advanced => &self.models.advanced,
+        };
+        own.as_ref().or(self.models.main.as_ref())
+    }
+
+    pub(crate) fn packages(&self) -> impl Iterator<Item = &str> {
+        self.packages.iter().map(|(Package::Name(name) | Package::Partial { package: name })| name.as_str())
+    }
+
+    fn texts(&mut self) -> Vec<&mut String> {
+        let mut texts = vec![&mut self.name, &mut self.version];
+        texts.extend(self.description.iter_mut().chain(&mut self.base_prompt));
+        let Models { main, simple, advanced } = &mut self.models;
+        for mut next in [main, simple, advanced].map(Option::as_mut) {
+            while let Some(ModelSlot { provider, model, base_url, credentials, fallback }) = next {
+                texts.extend([model].into_iter().chain(provider).chain(base_url).chain(credentials.values_mut()));
+                next = fallback.as_deref_mut();
+            }
+        }
+        texts
+    }
+}
+
+pub(crate) fn load(loader: &mut Loader, environment: &mut Environment) -> Manifest {
+    let errors_before = loader.errors.len();
+    let Some(file) = loader.file(FILE) else {
+        if loader.errors.len() == errors_before {
+            let dir = loader.reader.root.display();
+            let message = format!("not found in {dir}; name an agent directory, or make one with `roost init`");
+            loader.errors.push(Problem::new(FILE, message));
+        }
+        return Manifest::default();
+    };
+    let Some(mut manifest) = loader.keep(file.json::<Manifest>()) else { return Manifest::default() };
+    for text in manifest.texts() {
+        let filled = fill(&file, text, environment);
+        loader.keep(filled);
+    }
+    if manifest.name.trim().is_empty() {
+        loader.errors.push(file.problem_with("name", "`name` is empty"));
+    }
+    manifest
+}
+
+fn fill(file: &File, text: &mut String, environment: &mut Environment) -> Result<(), Problem> {
+    if let Some(name) = text.strip_prefix("env:") {
+        let unset = || file.problem_with(text, format!("{name} is not set; put it in your shell or in .env"));
+        *text = environment.get_named(name).ok_or_else(unset)?.to_owned();
+    }
+    Ok(())
+}

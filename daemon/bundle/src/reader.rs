@@ -1,0 +1,148 @@
+//! The one way to an agent's files, which remembers what it read and where it looked.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::{self, ErrorKind},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Serialize};
+
+const MAX_FILE_BYTES: u64 = 8 << 20;
+const MAX_TOTAL_BYTES: u64 = 64 << 20;
+const MAX_ENTRIES: usize = 50_000;
+
+/// Everything that a load read, by path from the agent directory. It includes the `.env` files.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Snapshot {
+    files: BTreeMap<String, Arc<str>>,
+    dirs: BTreeMap<String, Arc<[Entry]>>,
+}
+
+impl Snapshot {
+    /// The files that were added, changed or removed since `earlier`.
+    pub fn changes_since<'a>(&'a self, earlier: &'a Self) -> BTreeSet<&'a str> {
+        let paths = self.files.keys().chain(earlier.files.keys());
+        paths.filter(|path| self.files.get(*path) != earlier.files.get(*path)).map(String::as_str).collect()
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    pub name: String,
+    pub is_dir: bool,
+}
+
+/// The places whose change could change the outcome of a load, including those that do not exist.
+#[derive(Clone, Default, PartialEq)]
+pub struct Footprint {
+    pub(crate) files: BTreeSet<PathBuf>,
+    pub(crate) listed: BTreeSet<PathBuf>,
+}
+
+pub(crate) struct Reader {
+    pub root: PathBuf,
+    on_disk: bool,
+    snapshot: Snapshot,
+    footprint: Footprint,
+    bytes: u64,
+    entries: usize,
+}
+
+impl Reader {
+    pub fn of_disk(root: &Path) -> Self {
+        Self { on_disk: true, ..Self::of_snapshot(root, Snapshot::default()) }
+    }
+
+    pub fn of_snapshot(root: &Path, snapshot: Snapshot) -> Self {
+        Self { root: root.to_owned(), on_disk: false, snapshot, footprint: Footprint::default(), bytes: 0, entries: 0 }
+    }
+
+    pub fn finish(self) -> (Snapshot, Footprint) {
+        (self.snapshot, self.footprint)
+    }
+
+    /// A file's text with `\n` line ends, or `None` if there is no such file.
+    pub fn read(&mut self, path: &str) -> io::Result<Option<Arc<str>>> {
+        if self.on_disk && !self.snapshot.files.contains_key(path) {
+            let full = self.root.join(path);
+            self.footprint.files.extend(with_target(&full));
+            if let Some(text) = absent_as_none(self.read_disk(&full))? {
+                self.snapshot.files.insert(path.to_owned(), text.into());
+            }
+        }
+        Ok(self.snapshot.files.get(path).cloned())
+    }
+
+    fn read_disk(&mut self, path: &Path) -> io::Result<String> {
+        let metadata = fs::metadata(path)?;
+        if metadata.is_dir() {
+            return Err(ErrorKind::NotFound.into());
+        } else if !metadata.is_file() {
+            return Err(io::Error::other("it is not a regular file"));
+        } else if metadata.len() > MAX_FILE_BYTES {
+            return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        self.bytes += metadata.len();
+        if self.bytes > MAX_TOTAL_BYTES {
+            return Err(io::Error::other(format!("the agent's files exceed {} MiB in all", MAX_TOTAL_BYTES >> 20)));
+        }
+        let bytes = fs::read(path)?;
+        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed || text.contains('\0') {
+            return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
+        }
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    }
+
+    /// A directory's entries in name order, less the ignored ones. A missing directory has none.
+    pub fn list(&mut self, path: &str) -> io::Result<Arc<[Entry]>> {
+        if self.on_disk && !self.snapshot.dirs.contains_key(path) {
+            let full = self.root.join(path);
+            self.footprint.listed.extend(with_target(&full));
+            if let Some(entries) = absent_as_none(self.list_disk(&full))? {
+                self.snapshot.dirs.insert(path.to_owned(), entries.into());
+            }
+        }
+        Ok(self.snapshot.dirs.get(path).cloned().unwrap_or_default())
+    }
+
+    fn list_disk(&mut self, path: &Path) -> io::Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(path)? {
+            let entry = entry?;
+            self.entries += 1;
+            if self.entries > MAX_ENTRIES {
+                return Err(io::Error::other(format!("the agent has more than {MAX_ENTRIES} files")));
+            }
+            let name = entry
+                .file_name()
+                .into_string()
+                .map_err(|name| io::Error::other(format!("the name {} is not UTF-8", name.display())))?;
+            if !is_ignored(&name) {
+                entries.push(Entry { name, is_dir: entry.path().is_dir() });
+            }
+        }
+        entries.sort();
+        Ok(entries)
+    }
+}
+
+/// Dotfiles, editors' scratch files and installed packages are never content.
+pub(crate) fn is_ignored(name: &str) -> bool {
+    name.starts_with(['.', '#']) || name.ends_with('~') || name == "node_modules"
+}
+
+/// A path and, if a symbolic link is on the way, where it leads.
+fn with_target(path: &Path) -> impl Iterator<Item = PathBuf> {
+    [Some(path.to_owned()), path.canonicalize().ok()].into_iter().flatten()
+}
+
+fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,144 @@
+//! A conversation in terms that every provider can be told.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub struct Request<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub messages: &'a [Message<'a>],
+    /// Requests with the same key share a prefix, which helps providers to find their cache.
+    pub cache_key: &'a str,
+}
+
+pub struct ToolSpec {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+}
+
+pub enum Message<'a> {
+    User {
+        text: Cow<'a, str>,
+        images: &'a [Image],
+    },
+    /// `outputs` has one entry for each of the answer's calls, in their order.
+    Assistant {
+        answer: &'a Answer,
+        outputs: Vec<ToolOutput>,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Image {
+    pub media_type: String,
+    pub base64: String,
+}
+
+pub struct ToolOutput {
+    pub ok: bool,
+    pub text: String,
+}
+
+/// What a model said in one call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    pub text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tool_calls: Vec<ToolCall>,
+    /// As `provider/model`.
+    pub model: String,
+    /// `None` when the provider did not say.
+    pub usage: Option<Usage>,
+    /// Identifies the protocol, endpoint and model.
+    pub(crate) origin: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) native: Option<Native>,
+}
+
+/// An answer as its provider sent it, kept when the neutral fields cannot reproduce it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Native {
+    pub blocks: Vec<Value>,
+    /// A checksum of what came before, for providers that bind reasoning to it.
+    pub prefix: u32,
+}
+
+impl Answer {
+    /// The part of an answer that arrived before it broke off.
+    pub fn partial(text: String, reasoning: String, model: String) -> Self {
+        Self { text, reasoning, model, ..Self::default() }
+    }
+
+    /// Providers reject a message with nothing in it.
+    pub fn is_blank(&self) -> bool {
+        self.text.trim().is_empty() && self.tool_calls.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolCall {
+    /// Unique within its answer.
+    pub id: String,
+    pub name: String,
+    /// An object, or the text that the model sent if that was not JSON.
+    pub arguments: Value,
+}
+
+/// Disjoint counters: cached input is not part of `input`, and `output` includes reasoning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+    pub output: u64,
+}
+
+impl Usage {
+    /// All input, cached or not.
+    pub fn prompt(self) -> u64 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+
+    pub fn total(self) -> u64 {
+        self.prompt().saturating_add(self.output)
+    }
+
+    /// A sum is unknown if either part is.
+    pub fn sum(a: Option<Self>, b: Option<Self>) -> Option<Self> {
+        let (a, b) = a.zip(b)?;
+        Some(Self {
+            input: a.input.saturating_add(b.input),
+            cache_read: a.cache_read.saturating_add(b.cache_read),
+            cache_write: a.cache_write.saturating_add(b.cache_write),
+            output: a.output.saturating_add(b.output),
+        })
+    }
+
+    /// For providers whose input count includes the cached tokens.
+    pub(crate) fn from_inclusive(prompt: u64, cache_read: u64, cache_write: u64, output: u64) -> Self {
+        Self { input: prompt.saturating_sub(cache_read).saturating_sub(cache_write), cache_read, cache_write, output }
+    }
+}
+
+/// Why a model stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    Done,
+    OutputLimit,
+    /// The provider's own word for it, such as `refusal` or `SAFETY`.
+    Refused(String),
+}
+
+/// Hears how a call is going.
+pub trait Progress: Send + Sync {
+    fn delta(&self, text: &str, reasoning: &str);
+
+    /// An attempt failed before it gave any answer text, and another follows. Its reasoning no longer counts.
+    fn starting_over(&self, why: String) -> impl Future<Output = ()> + Send;
+}

@@ -1,0 +1,21 @@
+//! Calls to language models: which one, over which protocol, and what to do when it fails.
+//!
+//! Invariants: a call succeeds only once its stream's terminal marker has arrived. What a provider returns
+//! opaquely goes back unchanged to the same endpoint and model, and to no other. A key goes only to the URL
+//! that it was configured for, and never into an error.
+
+mod conversation;
+mod error;
+mod model;
+mod network;
+mod protocol;
+mod provider;
+mod retry;
+mod routing;
+
+pub use conversation::{Answer, Image, Message, Progress, Request, Stop, ToolCall, ToolOutput, ToolSpec, Usage};
+pub use error::{Error, ErrorKind};
+pub use model::{Model, without_secrets};
+pub use provider::Provider;
+pub use retry::Route;
+pub use routing::{Choice, Defaults, Settings, Unusable, is_model_variable};

@@ -1,0 +1,76 @@
+//! HTTP clients, set up from a mount's variables and never from the daemon's.
+
+use std::{collections::BTreeMap, error::Error, fs, time::Duration};
+
+use parking_lot::Mutex;
+use reqwest::{Certificate, Client, NoProxy, Proxy, redirect};
+use url::{Host, Url};
+
+pub(crate) const VARIABLES: [&str; 7] =
+    ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE"];
+
+/// Mounts that reach the network in the same way share a client, and so its connections and root certificates.
+static CLIENTS: Mutex<BTreeMap<Network, Client>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Network {
+    tls: bool,
+    proxy: Option<String>,
+    no_proxy: Option<String>,
+    extra_roots: Option<String>,
+}
+
+impl Network {
+    pub fn to(url: &Url, variable: impl Fn(&str) -> Option<String>) -> Self {
+        let either_case = |name: &str| variable(&name.to_uppercase()).or_else(|| variable(name));
+        let is_local = match url.host() {
+            Some(Host::Ipv4(ip)) => ip.is_loopback(),
+            Some(Host::Ipv6(ip)) => ip.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        let tls = url.scheme() == "https";
+        Self {
+            tls,
+            proxy: either_case(&format!("{}_proxy", url.scheme())).filter(|_| !is_local),
+            no_proxy: either_case("no_proxy"),
+            extra_roots: variable("SSL_CERT_FILE").filter(|_| tls),
+        }
+    }
+
+    /// Built on first use, since reading the system's root certificates would slow every start.
+    pub fn client(&self) -> Result<Client, String> {
+        let mut clients = CLIENTS.lock();
+        if let Some(client) = clients.get(self) {
+            return Ok(client.clone());
+        }
+        let client = self.build()?;
+        clients.insert(self.clone(), client.clone());
+        Ok(client)
+    }
+
+    fn build(&self) -> Result<Client, String> {
+        let mut builder = Client::builder()
+            .user_agent(concat!("roost/", env!("CARGO_PKG_VERSION")))
+            .connect_timeout(Duration::from_secs(15))
+            // A redirect would carry the key's header to wherever it points.
+            .redirect(redirect::Policy::none())
+            .no_proxy();
+        if let Some(proxy) = &self.proxy {
+            let proxy = Proxy::all(proxy).map_err(|_| "the proxy variable does not hold a URL")?;
+            builder = builder.proxy(proxy.no_proxy(self.no_proxy.as_deref().and_then(NoProxy::from_string)));
+        } else if !self.tls {
+            builder = builder.tls_certs_only([]);
+        }
+        if let Some(path) = &self.extra_roots {
+            let unreadable = |error: &dyn Error| format!("SSL_CERT_FILE, {path}, cannot be read: {error}");
+            let pem = fs::read(path).map_err(|error| unreadable(&error))?;
+            builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&pem).map_err(|error| unreadable(&error))?);
+        }
+        builder.build().map_err(|error| root_cause(&error))
+    }
+}
+
+/// The innermost error, which says what happened; the outer ones say only where.
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,179 @@
+//! Google's `streamGenerateContent`.
+
+use std::ops::ControlFlow;
+
+use reqwest::{Client, RequestBuilder};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Call, Decoder, Draft, append, arguments, object, parse, push_parts, text_of, unless_empty};
+use crate::{Answer, Error, Message, Stop, Usage};
+
+const SIGNATURE: &str = "thoughtSignature";
+
+/// What Google documents in place of a signature for calls that another model made.
+const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
+    let request = call.request;
+    let declarations = unless_empty(request.tools.iter().map(
+        |tool| json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters }),
+    ));
+    let body = object([
+        ("systemInstruction", text_part(request.system).map(|part| json!({ "parts": [part] })).into()),
+        ("tools", (!declarations.is_null()).then(|| vec![object([("functionDeclarations", declarations)])]).into()),
+        ("contents", contents(call).into()),
+    ]);
+    let name = call.model.name.trim_start_matches("models/");
+    let mut url = call.url(Some("v1beta"), &["models", &format!("{name}:streamGenerateContent")]);
+    url.query_pairs_mut().append_pair("alt", "sse");
+    (call.post(client, url, "x-goog-api-key", "", &body), Box::new(Events::default()))
+}
+
+fn contents(call: &Call) -> Vec<Value> {
+    let mut contents = Vec::new();
+    let mut follows_results = false;
+    for message in call.request.messages {
+        match message {
+            Message::User { text, images } => {
+                let images = images
+                    .iter()
+                    .map(|image| json!({ "inlineData": { "mimeType": image.media_type, "data": image.base64 } }));
+                // The content that answers calls holds nothing else.
+                if std::mem::take(&mut follows_results) {
+                    contents.push(json!({ "role": "user", "parts": [] }));
+                }
+                push_parts(&mut contents, "user", "parts", images.chain(text_part(text)).collect());
+            }
+            Message::Assistant { answer, outputs } => {
+                let parts = call.native(answer).map_or_else(|| neutral_parts(answer), |native| native.blocks.clone());
+                let calls = parts.iter().filter_map(|part| part.get("functionCall"));
+                let results: Vec<_> = calls
+                    .zip(outputs)
+                    .map(|(call, output)| {
+                        let response = json!({ if output.ok { "output" } else { "error" }: output.text });
+                        let fields =
+                            [("id", call["id"].clone()), ("name", call["name"].clone()), ("response", response)];
+                        object([("functionResponse", object(fields))])
+                    })
+                    .collect();
+                follows_results = !results.is_empty();
+                push_parts(&mut contents, "model", "parts", parts);
+                push_parts(&mut contents, "user", "parts", results);
+            }
+        }
+    }
+    contents
+}
+
+fn neutral_parts(answer: &Answer) -> Vec<Value> {
+    let calls = answer.tool_calls.iter().enumerate().map(|(index, call)| {
+        let call = json!({ "name": call.name, "args": arguments(call) });
+        object([("functionCall", call), (SIGNATURE, (index == 0).then_some(FOREIGN_SIGNATURE).into())])
+    });
+    text_part(&answer.text).into_iter().chain(calls).collect()
+}
+
+fn text_part(text: &str) -> Option<Value> {
+    (!text.trim().is_empty()).then(|| json!({ "text": text }))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Chunk {
+    candidates: Vec<Candidate>,
+    usage_metadata: Option<Counts>,
+    prompt_feedback: Feedback,
+    error: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Candidate {
+    content: Content,
+    finish_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Content {
+    parts: Vec<Map<String, Value>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Feedback {
+    block_reason: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Counts {
+    prompt_token_count: u64,
+    tool_use_prompt_token_count: u64,
+    cached_content_token_count: u64,
+    candidates_token_count: u64,
+    thoughts_token_count: u64,
+}
+
+#[derive(Default)]
+struct Events {
+    parts: Vec<Value>,
+}
+
+impl Events {
+    /// Joins runs of plain text. A part with a signature stays exactly as it came.
+    fn keep(&mut self, part: Value) {
+        let is_plain = |part: &Value| part["text"].is_string() && part.get(SIGNATURE).is_none();
+        match self.parts.last_mut() {
+            _ if is_plain(&part) && text_of(&part, "text").is_empty() => {}
+            Some(last) if is_plain(last) && is_plain(&part) && last["thought"] == part["thought"] => {
+                append(last, "text", text_of(&part, "text"));
+            }
+            _ => self.parts.push(part),
+        }
+    }
+}
+
+impl Decoder for Events {
+    fn read(&mut self, data: &str, draft: &mut Draft) -> Result<ControlFlow<()>, Error> {
+        let chunk: Chunk = parse(data)?;
+        if chunk.error.is_some() {
+            return Err(Error::from_event(data));
+        }
+        if let Some(counts) = chunk.usage_metadata {
+            let prompt = counts.prompt_token_count.saturating_add(counts.tool_use_prompt_token_count);
+            let output = counts.candidates_token_count.saturating_add(counts.thoughts_token_count);
+            draft.usage(Usage::from_inclusive(prompt, counts.cached_content_token_count, 0, output));
+        }
+        let candidate = chunk.candidates.into_iter().next().unwrap_or_default();
+        for part in candidate.content.parts.into_iter().map(Value::Object) {
+            if let Some(call) = part.get("functionCall") {
+                draft.call(text_of(call, "id"), text_of(call, "name"), call.get("args").cloned().unwrap_or(json!({})));
+            } else if part["thought"] == true {
+                draft.reasoning(text_of(&part, "text"));
+            } else {
+                draft.text(text_of(&part, "text"));
+            }
+            self.keep(part);
+        }
+        if let Some(reason) = candidate.finish_reason.or(chunk.prompt_feedback.block_reason) {
+            draft.stop = Some(match reason.as_str() {
+                "STOP" => Stop::Done,
+                "MAX_TOKENS" | "CONTINUATION" => Stop::OutputLimit,
+                "MALFORMED_FUNCTION_CALL" | "MALFORMED_RESPONSE" => {
+                    return Err(Error::transient(format!("it stopped with {reason}")));
+                }
+                _ => Stop::Refused(reason),
+            });
+        }
+        // There is no last event: the final counts may follow the finish reason.
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn finish(self: Box<Self>, draft: &mut Draft) {
+        if self.parts.iter().any(|part| part.get(SIGNATURE).or(part.get("functionCall")).is_some()) {
+            draft.native(self.parts, 0);
+        }
+    }
+}
