@@ -1,0 +1,47 @@
+//! `roost.v1.Daemon`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+use roost_proto::{DaemonStatus, Empty, PROTOCOL, VERSION, daemon_server};
+use roost_runtime::{Journal, Runtime};
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response};
+
+use super::Reply;
+
+pub struct Daemon {
+    /// Or why the store could not be opened.
+    pub runtime: Result<Runtime, String>,
+    pub journal: Arc<Journal>,
+    pub socket: PathBuf,
+    pub console_url: Option<String>,
+    pub started_at: Timestamp,
+    /// Cancelled to start the drain.
+    pub stop: CancellationToken,
+}
+
+#[tonic::async_trait]
+impl daemon_server::Daemon for Daemon {
+    async fn status(&self, _: Request<Empty>) -> Reply<DaemonStatus> {
+        let mounts = self.runtime.iter().flat_map(|runtime| runtime.mounts().all());
+        let turns: Vec<_> = mounts.filter_map(|mount| Some(mount.status().serving?.running_turns() as u32)).collect();
+        Ok(Response::new(DaemonStatus {
+            pid: std::process::id(),
+            version: VERSION.into(),
+            protocol: PROTOCOL,
+            socket: self.socket.display().to_string(),
+            url: self.console_url.clone(),
+            started_at: Some(self.started_at.into()),
+            mounts: turns.len() as u32,
+            running_turns: turns.iter().sum(),
+            draining: self.stop.is_cancelled(),
+            store_error: self.runtime.as_ref().err().cloned(),
+        }))
+    }
+
+    async fn stop(&self, _: Request<Empty>) -> Reply<Empty> {
+        self.stop.cancel();
+        Ok(Response::new(Empty {}))
+    }
+}

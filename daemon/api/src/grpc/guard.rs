@@ -1,0 +1,109 @@
+//! What every call passes first: who is calling, and whether the two sides understand each other.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{Request, State},
+    http::HeaderValue,
+    middleware::Next,
+    response::Response,
+};
+use roost_proto::{PROTOCOL, VERSION, header};
+use roost_runtime::Error;
+use tonic::{Status, transport::server::UdsConnectInfo};
+
+use super::{Daemon, status};
+use crate::Authority::{self, User};
+
+pub const RPCS: &[(&str, Authority)] = &[
+    ("/grpc.health.v1.Health/Check", User),
+    ("/grpc.health.v1.Health/Watch", User),
+    ("/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", User),
+    ("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", User),
+    ("/roost.v1.Daemon/Status", User),
+    ("/roost.v1.Daemon/Stop", User),
+    ("/roost.v1.Models/Set", User),
+    ("/roost.v1.Models/Show", User),
+    ("/roost.v1.Models/Unset", User),
+    ("/roost.v1.Models/Providers", User),
+    ("/roost.v1.Mounts/Check", User),
+    ("/roost.v1.Mounts/Dev", User),
+    ("/roost.v1.Mounts/List", User),
+    ("/roost.v1.Mounts/Get", User),
+    ("/roost.v1.Mounts/Start", User),
+    ("/roost.v1.Mounts/Stop", User),
+    ("/roost.v1.Mounts/Restart", User),
+    ("/roost.v1.Mounts/Remove", User),
+    ("/roost.v1.Mounts/Logs", User),
+    ("/roost.v1.Mounts/ListEnv", User),
+    ("/roost.v1.Mounts/ChangeEnv", User),
+    ("/roost.v1.Sessions/Chat", User),
+    ("/roost.v1.Sessions/Send", User),
+    ("/roost.v1.Sessions/Attach", User),
+    ("/roost.v1.Sessions/List", User),
+    ("/roost.v1.Sessions/Get", User),
+    ("/roost.v1.Sessions/Cancel", User),
+    ("/roost.v1.Sessions/Fork", User),
+    ("/roost.v1.Sessions/Search", User),
+    ("/roost.v1.Sessions/Remove", User),
+    ("/roost.v1.Sessions/Prune", User),
+    ("/roost.v1.Stores/List", User),
+    ("/roost.v1.Stores/Get", User),
+    ("/roost.v1.Stores/Query", User),
+    ("/roost.v1.Stores/Export", User),
+];
+
+const RESTART: &str = "run `roost daemon restart`; sessions and mounts carry on";
+
+pub(super) async fn check(State(daemon): State<Arc<Daemon>>, request: Request, next: Next) -> Response {
+    let mut response = match refusal(&daemon, &request) {
+        Some(status) => status.into_http(),
+        None => next.run(request).await,
+    };
+    response.headers_mut().insert(header::VERSION, HeaderValue::from_static(VERSION));
+    response
+}
+
+fn refusal(daemon: &Daemon, request: &Request) -> Option<Status> {
+    let peer = request.extensions().get::<UdsConnectInfo>().and_then(|info| info.peer_cred);
+    if peer.is_none_or(|peer| peer.uid() != roost_os::own_uid()) {
+        return Some(Status::permission_denied("this daemon serves only the user that runs it"));
+    }
+    let path = request.uri().path();
+    if !RPCS.iter().any(|(known, _)| *known == path) {
+        return Some(Status::unimplemented(format!("roostd {VERSION} has no {path}; {RESTART}")));
+    }
+    if !path.starts_with("/roost.") || path.starts_with("/roost.v1.Daemon/") {
+        return None;
+    }
+    let protocol = request.headers().get(header::PROTOCOL).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let error = match (protocol.filter(|protocol| protocol.parse() != Ok(PROTOCOL)), &daemon.runtime) {
+        (Some(other), _) => {
+            Error::conflict(format!("the daemon speaks protocol {PROTOCOL}, and this client {other}")).hint(RESTART)
+        }
+        (None, Err(why)) => Error::conflict(format!("the daemon cannot open its store: {why}"))
+            .hint("nothing in it was changed; put that right, then run `roost daemon restart`"),
+        (None, Ok(_)) => return None,
+    };
+    Some(status(error))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use prost::Message;
+
+    #[test]
+    fn every_rpc_declares_its_authority() {
+        let files = prost_types::FileDescriptorSet::decode(roost_proto::DESCRIPTORS).unwrap().file;
+        let services = files.iter().flat_map(|file| &file.service);
+        let served: BTreeSet<_> = services
+            .flat_map(|service| {
+                service.method.iter().map(|method| format!("/roost.v1.{}/{}", service.name(), method.name()))
+            })
+            .collect();
+        let declared = super::RPCS.iter().map(|(path, _)| path.to_string()).filter(|path| path.starts_with("/roost."));
+        assert_eq!(declared.collect::<BTreeSet<_>>(), served);
+    }
+}

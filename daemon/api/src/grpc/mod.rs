@@ -1,0 +1,144 @@
+//! The `roost.v1` services, with gRPC health and reflection.
+
+mod daemon;
+mod guard;
+mod models;
+mod mounts;
+mod sessions;
+mod stores;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use futures_util::{Stream, StreamExt, stream::BoxStream};
+use prost::Message;
+use roost_model::Unusable;
+use roost_proto::{
+    self as proto, MAX_REQUEST_BYTES, daemon_server::DaemonServer, header, models_server::ModelsServer,
+    mounts_server::MountsServer, sessions_server::SessionsServer, stores_server::StoresServer,
+};
+use roost_runtime::{Error, ErrorKind, Journal, Runtime, mounts::Mount};
+use tokio::net::UnixListener;
+use tokio_util::sync::CancellationToken;
+use tonic::{Code, Response, Status, metadata::MetadataValue, service::Routes, transport::Server};
+use tonic_health::ServingStatus;
+
+pub use self::{daemon::Daemon, guard::RPCS};
+
+/// An error's text travels in a header, and clients refuse large ones.
+const MAX_STATUS_BYTES: usize = 4000;
+
+type Reply<T> = Result<Response<T>, Status>;
+type Replies<T> = BoxStream<'static, Result<T, Status>>;
+
+#[derive(Clone)]
+struct Api {
+    runtime: Runtime,
+    journal: Arc<Journal>,
+    closing: CancellationToken,
+}
+
+/// Answers until `closing` is cancelled and the open calls have ended.
+pub async fn serve(
+    listener: UnixListener,
+    daemon: Daemon,
+    closing: CancellationToken,
+) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    let (health, health_service) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let daemon = Arc::new(daemon);
+    let mut routes = Routes::new(DaemonServer::from_arc(daemon.clone()))
+        .add_service(health_service)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?);
+    if let Ok(runtime) = &daemon.runtime {
+        let api = Api { runtime: runtime.clone(), journal: daemon.journal.clone(), closing: closing.clone() };
+        routes = routes
+            .add_service(MountsServer::new(api.clone()))
+            .add_service(ModelsServer::new(api.clone()))
+            .add_service(SessionsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+            .add_service(StoresServer::new(api));
+    }
+    let (is_broken, stop) = (daemon.runtime.is_err(), daemon.stop.clone());
+    tokio::spawn(async move {
+        if !is_broken {
+            stop.cancelled().await;
+        }
+        health.set_service_status("", ServingStatus::NotServing).await;
+    });
+
+    let router = routes.into_axum_router().layer(axum::middleware::from_fn_with_state(daemon, guard::check));
+    let connections = futures_util::stream::unfold(listener, |listener| async {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => return Some((std::io::Result::Ok(stream), listener)),
+                // Out of descriptors, most likely; trying again at once would spin.
+                Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
+            }
+        }
+    });
+    Ok(Server::builder()
+        .add_routes(router.into())
+        .serve_with_incoming_shutdown(connections, closing.cancelled())
+        .await?)
+}
+
+impl Api {
+    fn mount(&self, which: Option<proto::MountRef>) -> Result<Arc<Mount>, Status> {
+        let which = which.unwrap_or_default();
+        self.runtime.mounts().pick(which.name.as_deref(), Path::new(&which.cwd)).map_err(status)
+    }
+
+    /// The named mount, else the one that holds the working directory, else all of them.
+    fn mounts(&self, which: Option<proto::MountRef>) -> Result<Vec<Arc<Mount>>, Status> {
+        let (mounts, which) = (self.runtime.mounts(), which.unwrap_or_default());
+        Ok(match which.name {
+            Some(name) => vec![mounts.named(&name).map_err(status)?],
+            None => mounts.around(Path::new(&which.cwd)).map_or_else(|| mounts.all(), |mount| vec![mount]),
+        })
+    }
+
+    fn stream<T: Send + 'static>(
+        &self,
+        items: impl Stream<Item = Result<T, Error>> + Send + 'static,
+    ) -> Reply<Replies<T>> {
+        Ok(Response::new(crate::until(items.map(|item| item.map_err(status)), self.closing.clone()).boxed()))
+    }
+}
+
+fn status(Error { kind, mut message, hint }: Error) -> Status {
+    if message.len() > MAX_STATUS_BYTES {
+        message.replace_range(message.floor_char_boundary(MAX_STATUS_BYTES).., "…");
+    }
+    let mut status = match kind {
+        ErrorKind::Invalid => Status::invalid_argument(message),
+        ErrorKind::NotFound => Status::not_found(message),
+        ErrorKind::Conflict | ErrorKind::Stopped => Status::failed_precondition(message),
+        ErrorKind::Internal => Status::internal(message),
+        ErrorKind::NoModel { mount, why } => {
+            let details = match *why {
+                Unusable::Invalid(_) => return Status::failed_precondition(message),
+                Unusable::NothingChosen => proto::NoModel { mount, ..Default::default() },
+                Unusable::NoKey { provider, model } => proto::NoModel {
+                    provider: Some(provider.to_string()),
+                    model: Some(model),
+                    key_variable: provider.key_variables().first().map(ToString::to_string),
+                    mount,
+                },
+            };
+            Status::with_details(Code::FailedPrecondition, message, details.encode_to_vec().into())
+        }
+    };
+    if let Some(hint) = hint {
+        status.metadata_mut().insert_bin(header::HINT, MetadataValue::from_bytes(hint.as_bytes()));
+    }
+    status
+}
+
+/// A limit of 0 is one that was not given.
+fn limit_or(limit: u32, default: usize) -> usize {
+    if limit == 0 { default } else { limit as usize }
+}

@@ -1,0 +1,202 @@
+//! `roost.v1.Mounts`.
+
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr},
+    path::Path,
+    sync::Arc,
+};
+
+use futures_util::{StreamExt, stream};
+use roost_proto::{
+    self as proto, ChangeEnvRequest, CheckReport, CheckRequest, DevRequest, Empty, LogLine, LogsRequest, MountList,
+    MountRef, VariableList, mounts_server::Mounts,
+};
+use roost_runtime::{
+    Error, Level, Line,
+    mounts::{Dev, Flags, Mount, Mounted, agent_dir},
+};
+use roost_store::unblock;
+use tokio::sync::broadcast::error::RecvError;
+use tonic::{Request, Response};
+
+use super::{Api, Replies, Reply, models::choice, status};
+use crate::wire;
+
+#[tonic::async_trait]
+impl Mounts for Api {
+    type DevStream = Replies<proto::Mounted>;
+    type LogsStream = Replies<LogLine>;
+
+    async fn check(&self, request: Request<CheckRequest>) -> Reply<CheckReport> {
+        let CheckRequest { dir, caller } = request.into_inner();
+        let proto::Caller { cwd, env } = caller.unwrap_or_default();
+        let dir = agent_dir(cwd.as_ref(), dir.as_ref()).map_err(status)?;
+        let loaded = unblock(move || roost_bundle::load(&dir, Path::new(&cwd), env.into_iter().collect())).await;
+        let bundle = loaded.bundle;
+        fn names<T>(named: BTreeMap<String, T>) -> Vec<String> {
+            named.into_keys().collect()
+        }
+        Ok(Response::new(CheckReport {
+            ok: loaded.errors.is_empty(),
+            errors: wire::problems(&loaded.errors),
+            warnings: wire::problems(&loaded.warnings),
+            agents: names(bundle.agents),
+            tools: bundle.inventory.tools,
+            skills: names(bundle.skills),
+            knowledge: names(bundle.knowledge),
+            stores: names(bundle.stores),
+            hooks: bundle.inventory.hooks,
+            connections: bundle.inventory.connections,
+            evals: bundle.inventory.evals,
+        }))
+    }
+
+    async fn dev(&self, request: Request<DevRequest>) -> Reply<Self::DevStream> {
+        let dev = parse_dev(request.into_inner()).await.map_err(status)?;
+        let Mounted { mount, key, tie, since } = self.runtime.mounts().dev(dev).await.map_err(status)?;
+        let ready =
+            proto::Mounted { mount: Some(wire::mount(&mount)), tied: tie.is_some(), key, since: Some(since.into()) };
+        // The stream owns the tie, so the mount stops when the caller goes away.
+        let held = stream::unfold(tie, |tie| async {
+            tie?.stopped().await;
+            None
+        });
+        self.stream(stream::iter([Ok(ready)]).chain(held))
+    }
+
+    async fn list(&self, _: Request<Empty>) -> Reply<MountList> {
+        Ok(Response::new(MountList {
+            mounts: self.runtime.mounts().all().iter().map(|mount| wire::mount(mount)).collect(),
+        }))
+    }
+
+    async fn get(&self, request: Request<MountRef>) -> Reply<proto::Mount> {
+        self.act(Some(request.into_inner()), |_| async { Ok(()) }).await
+    }
+
+    async fn start(&self, request: Request<MountRef>) -> Reply<proto::Mount> {
+        self.act(Some(request.into_inner()), |mount| self.runtime.mounts().start(mount, false)).await
+    }
+
+    async fn stop(&self, request: Request<MountRef>) -> Reply<proto::Mount> {
+        self.act(Some(request.into_inner()), |mount| self.runtime.mounts().stop(mount)).await
+    }
+
+    async fn restart(&self, request: Request<MountRef>) -> Reply<proto::Mount> {
+        self.act(Some(request.into_inner()), |mount| self.runtime.mounts().start(mount, true)).await
+    }
+
+    async fn remove(&self, request: Request<MountRef>) -> Reply<proto::Mount> {
+        self.act(Some(request.into_inner()), |mount| self.runtime.mounts().remove(mount)).await
+    }
+
+    async fn logs(&self, request: Request<LogsRequest>) -> Reply<Self::LogsStream> {
+        let request = request.into_inner();
+        let least =
+            wire::LEVELS.iter().find(|(_, level)| *level == request.level()).map_or(Level::Info, |(level, _)| *level);
+        let after = request.after.map(jiff::Timestamp::from);
+        let journal = match request.mount {
+            Some(mount) => self.mount(Some(mount))?.journal.clone(),
+            None => self.journal.clone(),
+        };
+        let wanted = move |line: &Line| line.level >= least && Some(line.at) > after;
+        let (past, later) = unblock(move || journal.read(request.lines as usize, wanted)).await;
+        let later = stream::unfold(request.follow.then_some(later), move |later| async move {
+            let mut later = later?;
+            loop {
+                let line = match later.recv().await {
+                    Ok(line) if line.level < least => continue,
+                    Ok(line) => line,
+                    Err(RecvError::Closed) => return None,
+                    Err(RecvError::Lagged(count)) => {
+                        let message =
+                            format!("{count} lines were written faster than they were read, and are left out here");
+                        Arc::new(Line { at: jiff::Timestamp::now(), level: Level::Warn, message })
+                    }
+                };
+                return Some((line, Some(later)));
+            }
+        });
+        self.stream(stream::iter(past).map(Arc::new).chain(later).map(|line| Ok(log_line(&line))))
+    }
+
+    async fn list_env(&self, request: Request<MountRef>) -> Reply<VariableList> {
+        let version = self.mount(Some(request.into_inner()))?.version().await.map_err(status)?;
+        let describe = |variable: roost_bundle::Variable| proto::Variable {
+            name: variable.name.into(),
+            source: variable.file.unwrap_or("saved").into(),
+            hides: variable.hides.map(Into::into),
+        };
+        Ok(Response::new(VariableList { variables: version.environment.variables().map(describe).collect() }))
+    }
+
+    async fn change_env(&self, request: Request<ChangeEnvRequest>) -> Reply<proto::Mount> {
+        let ChangeEnvRequest { mount, set, unset } = request.into_inner();
+        self.act(mount, |mount| async move { mount.change_env(set.into_iter().collect(), unset).await }).await
+    }
+}
+
+impl Api {
+    /// Does something to a mount, and answers with how it is afterwards.
+    async fn act<F: Future<Output = Result<(), Error>>>(
+        &self,
+        which: Option<MountRef>,
+        action: impl FnOnce(Arc<Mount>) -> F,
+    ) -> Reply<proto::Mount> {
+        let mount = self.mount(which)?;
+        action(mount.clone()).await.map_err(status)?;
+        Ok(Response::new(wire::mount(&mount)))
+    }
+}
+
+fn log_line(line: &Line) -> LogLine {
+    let level =
+        wire::LEVELS.iter().find(|(level, _)| *level == line.level).map(|(_, level)| *level).unwrap_or_default();
+    LogLine { at: Some(line.at.into()), level: level.into(), message: line.message.clone() }
+}
+
+async fn parse_dev(request: DevRequest) -> Result<Dev, Error> {
+    let (proto::Caller { cwd, env }, defaults) = (request.caller.unwrap_or_default(), Flags::default());
+    let port =
+        request.port.map(u16::try_from).transpose().map_err(|_| Error::invalid("a port is a number up to 65535"))?;
+    let flags = Flags {
+        host: match request.host {
+            Some(host) => address_of(&host).await?,
+            None => defaults.host,
+        },
+        port,
+        scope: request.scope.unwrap_or(defaults.scope),
+        watch: !request.no_watch,
+        allow_origins: request.allow_origins.iter().map(|origin| origin_of(origin)).collect::<Result<_, _>>()?,
+    };
+    Ok(Dev {
+        dir: request.dir.into(),
+        cwd: cwd.into(),
+        env: env.into_iter().collect(),
+        name: request.name,
+        flags,
+        model: choice(request.model, request.provider, request.base_url, request.fallback_model),
+        foreground: request.foreground,
+    })
+}
+
+async fn address_of(host: &str) -> Result<IpAddr, Error> {
+    if host.eq_ignore_ascii_case("localhost") {
+        return Ok(Ipv4Addr::LOCALHOST.into());
+    }
+    let found =
+        tokio::net::lookup_host((host.trim_matches(['[', ']']), 0)).await.ok().and_then(|mut found| found.next());
+    found
+        .map(|address| address.ip().to_canonical())
+        .ok_or_else(|| Error::invalid(format!("the host `{host:.80}` has no address")))
+}
+
+/// An origin as browsers spell it.
+fn origin_of(text: &str) -> Result<String, Error> {
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https") && !text.contains('*'));
+    let refusal = || {
+        Error::invalid(format!("`{text:.80}` is not an origin")).hint("name one exactly, as in http://localhost:5173")
+    };
+    Ok(url.ok_or_else(refusal)?.origin().ascii_serialization())
+}

@@ -1,0 +1,46 @@
+//! The pages' files, compiled in.
+
+use axum::{
+    extract::Path,
+    http::{StatusCode, header::CONTENT_TYPE},
+    response::{Html, IntoResponse, Response},
+};
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../assets/", $name)))),*] };
+}
+
+const FILES: &[(&str, &str)] = &files![
+    "agent.js",
+    "api.js",
+    "chat.js",
+    "composer.js",
+    "dom.js",
+    "entries.js",
+    "format.js",
+    "icon.svg",
+    "overlays.js",
+    "roost.css",
+    "route.js",
+    "scroll.js",
+    "sessions.js",
+    "storage.js",
+    "stream.js",
+    "transcript.js",
+];
+
+pub(super) async fn chat_page() -> Html<&'static str> {
+    Html(include_str!("../../assets/chat.html"))
+}
+
+pub(super) async fn file(Path(name): Path<String>) -> Response {
+    let Some((_, text)) = FILES.iter().find(|(known, _)| *known == name) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let media_type = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    ([(CONTENT_TYPE, media_type)], *text).into_response()
+}

@@ -1,0 +1,100 @@
+//! The console's overview of what the daemon holds.
+
+use axum::{extract::State, response::Html};
+use maud::{DOCTYPE, Markup, html};
+use roost_proto::{Mount, Session};
+use roost_runtime::Runtime;
+
+use super::Failure;
+use crate::wire;
+
+const RECENT_SESSIONS: usize = 20;
+
+pub(super) async fn overview(State(runtime): State<Runtime>) -> Result<Html<String>, Failure> {
+    let all = runtime.mounts().all();
+    let ids: Vec<_> = all.iter().map(|mount| mount.id.clone()).collect();
+    let mounts: Vec<_> = all.iter().map(|mount| wire::mount(mount)).collect();
+    let recent = runtime.sessions().list(&ids, None, RECENT_SESSIONS).await?.into_iter().filter_map(|summary| {
+        let mount = &mounts[ids.iter().position(|id| *id == summary.mount)?];
+        Some((wire::session(summary, &mount.name), mount))
+    });
+    let recent: Vec<_> = recent.collect();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { "roost" }
+                link rel="icon" href="/_roost/icon.svg";
+                link rel="stylesheet" href="/_roost/roost.css";
+            }
+            body.page {
+                header.top { span.brand { "roost" } span.muted { (roost_proto::VERSION) } }
+                main {
+                    h1 { "Overview" }
+                    h2 { "Mounts" }
+                    (mount_table(&mounts))
+                    h2 { "Recent sessions" }
+                    (session_table(&recent))
+                }
+            }
+        }
+    };
+    Ok(Html(page.into_string()))
+}
+
+fn badge(state: &str) -> Markup {
+    let state = state.rsplit('_').next().unwrap_or_default().to_lowercase();
+    html! { span.badge data-state=(state) { (state) } }
+}
+
+fn link(url: Option<String>, text: &str) -> Markup {
+    html! { @if let Some(url) = url { a href=(url) { (text) } } @else { (text) } }
+}
+
+fn mount_table(mounts: &[Mount]) -> Markup {
+    html! {
+        @if mounts.is_empty() {
+            p.empty { "Nothing is mounted. Run " code { "roost init my-agent" } " and " code { "roost dev my-agent" } "." }
+        } @else {
+            table.list {
+                thead { tr { th { "Name" } th { "State" } th { "Model" } th { "Directory" } } }
+                tbody { @for mount in mounts { tr {
+                    td { (link(mount.url.clone(), &mount.name)) }
+                    td { (badge(mount.state().as_str_name())) }
+                    td { (mount.model.as_deref().unwrap_or("none")) }
+                    td { code { (mount.dir) } }
+                } } }
+            }
+        }
+        @for mount in mounts {
+            @for problem in mount.errors.iter().map(ToString::to_string).chain(mount.model_problem.clone()) {
+                div.problem { strong { (mount.name) } " " (problem) }
+            }
+        }
+    }
+}
+
+fn session_table(sessions: &[(Session, &Mount)]) -> Markup {
+    let url = |session: &Session, mount: &Mount| {
+        let query =
+            url::form_urlencoded::Serializer::new(String::new()).append_pair("scope_id", &session.scope).finish();
+        Some(format!("{}/?{query}#s={}", mount.url.as_ref()?, session.id))
+    };
+    html! {
+        @if sessions.is_empty() {
+            p.empty { "No sessions yet. Start one with " code { "roost chat" } "." }
+        } @else {
+            table.list {
+                thead { tr { th { "Session" } th { "State" } th { "Mount" } th { "Updated (UTC)" } } }
+                tbody { @for (session, mount) in sessions { tr {
+                    td { (link(url(session, mount), if session.title.is_empty() { &session.id } else { &session.title })) }
+                    td { (badge(session.state().as_str_name())) }
+                    td { (mount.name) }
+                    td { (jiff::Timestamp::from(session.updated_at.unwrap_or_default()).strftime("%F %R")) }
+                } } }
+            }
+        }
+    }
+}

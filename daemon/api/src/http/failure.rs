@@ -1,0 +1,61 @@
+//! Errors as HTTP answers.
+
+use axum::{
+    Json,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use roost_runtime::{Error, ErrorKind};
+use serde_json::json;
+
+/// Answers `{error: {code, message}}`.
+pub(super) struct Failure {
+    pub status: StatusCode,
+    pub code: &'static str,
+    pub message: String,
+}
+
+/// Answers `{error: "message"}`, as clients of the store and session routes expect.
+pub(super) struct Plain(Failure);
+
+impl Failure {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, code, message: message.into() }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "VALIDATION_ERROR", message)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(Error { kind, message, hint }: Error) -> Self {
+        let message = hint.into_iter().fold(message, |message, hint| format!("{message}; {hint}"));
+        match kind {
+            ErrorKind::Invalid => Self::invalid(message),
+            ErrorKind::NotFound => Self::new(StatusCode::NOT_FOUND, "NOT_FOUND", message),
+            ErrorKind::Conflict => Self::new(StatusCode::CONFLICT, "CONFLICT", message),
+            ErrorKind::NoModel { .. } => Self::new(StatusCode::SERVICE_UNAVAILABLE, "NO_MODEL", message),
+            ErrorKind::Stopped => Self::new(StatusCode::SERVICE_UNAVAILABLE, "STOPPED", message),
+            ErrorKind::Internal => Self::new(StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL_ERROR", message),
+        }
+    }
+}
+
+impl<E: Into<Failure>> From<E> for Plain {
+    fn from(error: E) -> Self {
+        Self(error.into())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.status, Json(json!({"error": {"code": self.code, "message": self.message}}))).into_response()
+    }
+}
+
+impl IntoResponse for Plain {
+    fn into_response(self) -> Response {
+        (self.0.status, Json(json!({"error": self.0.message}))).into_response()
+    }
+}

@@ -1,0 +1,34 @@
+//! The doors: gRPC on the Unix socket, each agent's HTTP API and chat page, and the console.
+//!
+//! Invariants: a handler parses, delegates to the runtime and converts; it decides nothing. Every RPC and route is
+//! in a table with the [`Authority`] that it needs, and one that is not cannot be reached.
+
+pub mod grpc;
+pub mod http;
+mod wire;
+
+use futures_util::{Stream, StreamExt, stream};
+use tokio_util::sync::CancellationToken;
+
+/// Who may use an RPC or a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Authority {
+    /// It holds nothing but roost's own files.
+    Anyone,
+    /// The user, or a holder of the mount's key.
+    Mount,
+    /// A process of the daemon's own user on this machine.
+    User,
+}
+
+/// Ends a stream at the first moment after `closing` that it has nothing ready.
+fn until<S: Stream + Send + 'static>(items: S, closing: CancellationToken) -> impl Stream<Item = S::Item> + Send {
+    stream::unfold((Box::pin(items), closing), |(mut items, closing)| async move {
+        let item = tokio::select! {
+            biased;
+            item = items.next() => item?,
+            () = closing.cancelled() => return None,
+        };
+        Some((item, (items, closing)))
+    })
+}

@@ -1,0 +1,162 @@
+//! The runtime's types as `roost.v1` messages, which both doors send.
+
+use futures_util::{Stream, stream};
+use roost_proto::{self as proto, EndReason, Json, MountState, SessionState, update::Kind as Wire};
+use roost_runtime::{
+    Level, Result,
+    mounts::Mount,
+    sessions::{Event, Exchange, Kind, Reader, Reason, State, Summary, Update},
+};
+
+pub fn problems(problems: &[roost_bundle::Problem]) -> Vec<proto::Problem> {
+    let convert = |problem: &roost_bundle::Problem| proto::Problem {
+        file: problem.file.clone(),
+        line: problem.line,
+        message: problem.message.clone(),
+    };
+    problems.iter().map(convert).collect()
+}
+
+pub fn mount(mount: &Mount) -> proto::Mount {
+    let status = mount.status();
+    let mut message = proto::Mount {
+        name: status.record.name.clone(),
+        dir: status.record.dir.display().to_string(),
+        scope: status.record.flags.scope.clone(),
+        errors: problems(&status.errors),
+        state: if status.errors.is_empty() { MountState::Stopped } else { MountState::Failed }.into(),
+        ..Default::default()
+    };
+    let Some(serving) = status.serving else { return message };
+    message.set_state(MountState::Running);
+    message.version = serving.number;
+    message.watching = status.record.flags.watch;
+    message.running_turns = serving.running_turns() as u32;
+    message.warnings = problems(&serving.version.warnings);
+    match mount.route(&serving.version) {
+        Ok(route) => {
+            message.model = Some(route.first().to_string());
+            message.route = Some(route.first().describe_route());
+            message.fallback_model = route.fallbacks().first().map(ToString::to_string);
+            let unusable = route.unusable_fallbacks.iter().map(|why| format!("a fallback model is unusable: {why}"));
+            message.warnings.extend(unusable.map(|message| proto::Problem { message, ..Default::default() }));
+        }
+        Err(why) => message.model_problem = Some(why.to_string()),
+    }
+    proto::Mount { url: Some(serving.url), ..message }
+}
+
+pub fn session(summary: Summary, mount: &str) -> proto::Session {
+    proto::Session {
+        id: summary.id,
+        mount: mount.to_owned(),
+        state: match summary.activity.state {
+            State::Idle => SessionState::Idle,
+            State::Running => SessionState::Running,
+            State::Interrupted => SessionState::Interrupted,
+            State::Failed => SessionState::Failed,
+        }
+        .into(),
+        title: summary.title,
+        scope: summary.scope,
+        message_count: summary.activity.messages,
+        usage: summary.activity.usage().map(usage),
+        agent: summary.activity.agent,
+        model: summary.activity.model,
+        created_at: Some(summary.created_at.into()),
+        updated_at: Some(summary.updated_at.into()),
+    }
+}
+
+fn usage(usage: roost_model::Usage) -> proto::Usage {
+    proto::Usage {
+        input_tokens: usage.input,
+        cache_read_tokens: usage.cache_read,
+        cache_write_tokens: usage.cache_write,
+        output_tokens: usage.output,
+    }
+}
+
+pub const LEVELS: [(Level, proto::Level); 4] = [
+    (Level::Debug, proto::Level::Debug),
+    (Level::Info, proto::Level::Info),
+    (Level::Warn, proto::Level::Warn),
+    (Level::Error, proto::Level::Error),
+];
+
+pub fn followed(reader: Reader) -> impl Stream<Item = Result<proto::Update>> + Send {
+    stream::unfold(reader, |mut reader| async {
+        Some((reader.next().await?.map(|next| update(reader.session_id(), next)), reader))
+    })
+}
+
+pub fn exchanged(exchange: Exchange) -> impl Stream<Item = Result<proto::Update>> + Send {
+    stream::unfold(exchange, |mut exchange| async {
+        Some((exchange.next().await?.map(|next| update(exchange.session_id(), next)), exchange))
+    })
+}
+
+pub fn update(session_id: &str, update: Update) -> proto::Update {
+    let (seq, at, kind) = match update {
+        Update::Event(event) => (Some(event.seq), Some(event.at.into()), kind(&event)),
+        Update::Delta(draft) => {
+            (None, None, Wire::Delta(proto::Delta { text: draft.text, reasoning: draft.reasoning }))
+        }
+        Update::CaughtUp { running } => (None, None, Wire::CaughtUp(proto::CaughtUp { running })),
+    };
+    proto::Update { session_id: session_id.to_owned(), seq, at, kind: Some(kind) }
+}
+
+fn kind(event: &Event) -> Wire {
+    match &event.kind {
+        Kind::User(message) => {
+            let summarise = |image: &roost_model::Image| proto::ImageSummary {
+                media_type: image.media_type.clone(),
+                bytes: image.base64.trim_end_matches('=').len() as u64 * 3 / 4,
+            };
+            let images = message.images.iter().map(summarise).collect();
+            Wire::User(proto::UserMessage { text: message.text.clone(), images, queued: message.queued })
+        }
+        Kind::TurnStarted { agent, through } => {
+            Wire::TurnStarted(proto::TurnStarted { agent: agent.clone(), through: *through })
+        }
+        Kind::Joined { through } => Wire::Joined(proto::Joined { through: *through }),
+        Kind::Assistant { answer, partial } => {
+            let call = |call: &roost_model::ToolCall| proto::ToolCall {
+                id: call.id.clone(),
+                name: call.name.clone(),
+                arguments: Some(Json::of(&call.arguments)),
+            };
+            Wire::Assistant(proto::AssistantMessage {
+                text: answer.text.clone(),
+                reasoning: answer.reasoning.clone(),
+                tool_calls: answer.tool_calls.iter().map(call).collect(),
+                partial: *partial,
+                model: answer.model.clone(),
+                usage: answer.usage.map(usage),
+            })
+        }
+        Kind::ToolResult(result) => Wire::ToolResult(proto::ToolResult {
+            call_id: result.call_id.clone(),
+            name: result.name.clone(),
+            ok: result.ok,
+            output: Some(Json::of(&result.output)),
+            duration_ms: result.duration_ms,
+        }),
+        Kind::Notice { message } => Wire::Notice(proto::Notice { message: message.clone() }),
+        Kind::Compacted { summary, .. } => Wire::Compacted(proto::Compacted { summary: summary.clone() }),
+        Kind::TurnEnded(ending) => Wire::TurnEnded(proto::TurnEnded {
+            reason: match ending.reason {
+                Reason::Completed => EndReason::Completed,
+                Reason::Cancelled => EndReason::Cancelled,
+                Reason::Interrupted => EndReason::Interrupted,
+                Reason::Failed => EndReason::Failed,
+                Reason::MaxRounds => EndReason::MaxRounds,
+                Reason::OutputLimit => EndReason::OutputLimit,
+                Reason::BudgetExceeded => EndReason::BudgetExceeded,
+            }
+            .into(),
+            error: ending.error.clone(),
+        }),
+    }
+}

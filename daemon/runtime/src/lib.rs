@@ -1,0 +1,101 @@
+//! What the daemon keeps running: mounts, their sessions and turns, and their stores.
+//!
+//! Invariants: a reader sees an event only after it is on disk. A turn belongs to the daemon, and runs from start
+//! to end on the [`Version`] that it began with. An operation that changes anything runs to its end on a task of
+//! its own, so a caller that hangs up leaves nothing half done.
+
+mod defaults;
+mod error;
+mod journal;
+mod listener;
+pub mod mounts;
+pub mod sessions;
+pub mod stores;
+mod turn;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use roost_gateway::Gateway;
+use roost_store::{Key, Store, Vault};
+
+pub use crate::{
+    defaults::DefaultModel,
+    error::{Error, ErrorKind, Result},
+    journal::{Journal, Level, Line},
+    listener::{Handler, Listener, bind},
+    mounts::Version,
+    turn::{Input, Sent, Target},
+};
+use crate::{
+    mounts::{Mount, Mounts},
+    sessions::Sessions,
+};
+
+pub struct Config {
+    /// Where the mounts' logs go.
+    pub logs: PathBuf,
+    /// How long a stop waits for running turns before it interrupts them.
+    pub drain: Duration,
+    /// Makes what answers on a mount's port.
+    pub door: fn(Arc<Mount>) -> Handler,
+}
+
+/// What all mounts share.
+struct Services {
+    config: Config,
+    store: Store,
+    vault: Vault,
+    gateway: Gateway,
+    default_model: DefaultModel,
+    sessions: Sessions,
+}
+
+#[derive(Clone)]
+pub struct Runtime {
+    services: Arc<Services>,
+    mounts: Arc<Mounts>,
+}
+
+impl Runtime {
+    /// Closes the turns that a crash left open, and brings back the mounts that were running.
+    pub async fn open(store: Store, vault: Vault, config: Config) -> Result<Self> {
+        let services = Arc::new(Services {
+            config,
+            gateway: Gateway::new(store.clone()),
+            default_model: DefaultModel::load(vault.clone()).await?,
+            sessions: Sessions::new(store.clone()),
+            store,
+            vault,
+        });
+        services.sessions.recover().await?;
+        Ok(Self { mounts: Mounts::open(services.clone()).await?, services })
+    }
+
+    pub fn mounts(&self) -> &Arc<Mounts> {
+        &self.mounts
+    }
+
+    pub fn sessions(&self) -> &Sessions {
+        &self.services.sessions
+    }
+
+    pub fn default_model(&self) -> &DefaultModel {
+        &self.services.default_model
+    }
+
+    /// Lets running turns finish and stops every mount, to come back at the next start.
+    pub async fn drain(&self) {
+        self.mounts.drain().await;
+        self.services.gateway.flush().await;
+    }
+}
+
+/// The prefix of the records that go when a mount is removed.
+fn data_of(mount: &str) -> Key {
+    Key::new("data").text(mount)
+}
+
+/// Runs `work` to its end even if the caller stops waiting for it.
+async fn detached<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.map_err(|error| Error::new(ErrorKind::Internal, format!("roost failed: {error}")))?
+}

@@ -1,0 +1,198 @@
+//! `roost dev`: mounting a directory, or applying new settings to its mount.
+
+use std::{path::PathBuf, sync::Arc};
+
+use jiff::Timestamp;
+use roost_bundle::Variables;
+use roost_model::Choice;
+use roost_store::random_id;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Flags, Mount, Mounts, Record, Version, agent_dir,
+    lifecycle::Candidate,
+    mount::{check_scope, hash_of},
+    record::Inputs,
+};
+use crate::{Error, Level, Result, detached};
+
+const KEYS_KEPT: usize = 16;
+const MAX_NAME_CHARS: usize = 64;
+
+pub struct Dev {
+    pub dir: PathBuf,
+    pub cwd: PathBuf,
+    pub env: Variables,
+    pub name: Option<String>,
+    pub flags: Flags,
+    pub model: Choice,
+    pub foreground: bool,
+}
+
+pub struct Mounted {
+    pub mount: Arc<Mount>,
+    /// Minted when the mount listens beyond loopback.
+    pub key: Option<String>,
+    pub tie: Option<Tie>,
+    pub since: Timestamp,
+}
+
+/// Stops a mount when it is dropped.
+pub struct Tie {
+    mount: Arc<Mount>,
+    stopped: CancellationToken,
+    hold: Option<Hold>,
+}
+
+impl Tie {
+    /// Resolves when something else has stopped the mount.
+    pub async fn stopped(&self) {
+        self.stopped.cancelled().await;
+    }
+}
+
+impl Drop for Tie {
+    fn drop(&mut self) {
+        let (mount, stopped, hold) = (self.mount.clone(), self.stopped.clone(), self.hold.take());
+        tokio::spawn(async move {
+            let mut control = mount.control.lock().await;
+            if !stopped.is_cancelled()
+                && let Err(error) = mount.stop(&mut control).await
+            {
+                mount.journal.write(Level::Error, format_args!("cannot stop: {error}"));
+            }
+            drop(hold);
+        });
+    }
+}
+
+/// Who needs the daemon.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Demand {
+    foreground_commands: usize,
+    any_came: bool,
+    /// A mount was started to outlive its command.
+    pub lasting: bool,
+}
+
+struct Hold(Arc<Mounts>);
+
+impl Hold {
+    fn new(mounts: &Arc<Mounts>) -> Self {
+        mounts.demand.send_modify(|demand| {
+            (demand.foreground_commands, demand.any_came) = (demand.foreground_commands + 1, true)
+        });
+        Self(mounts.clone())
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.demand.send_modify(|demand| demand.foreground_commands -= 1);
+    }
+}
+
+impl Mounts {
+    /// Resolves once the foreground commands have ended and nothing lasting was started, or if none comes in time.
+    pub async fn unneeded(&self, patience: std::time::Duration) {
+        let mut demand = self.demand.subscribe();
+        let _ = tokio::time::timeout(patience, demand.wait_for(|demand| demand.any_came)).await;
+        let _ = demand.wait_for(|demand| demand.foreground_commands == 0 && !demand.lasting).await;
+    }
+
+    pub async fn dev(self: &Arc<Self>, request: Dev) -> Result<Mounted> {
+        let (mounts, hold) = (self.clone(), request.foreground.then(|| Hold::new(self)));
+        detached(async move {
+            check_scope(&request.flags.scope)?;
+            request.model.validate().map_err(|why| Error::invalid(why.to_string()))?;
+            let dir = agent_dir(&request.cwd, &request.dir)?;
+            let _naming = mounts.naming.lock().await;
+            let name = mounts.name_for(&dir, request.name.as_deref())?;
+            let known = mounts.all().into_iter().find(|mount| mount.record().dir == dir);
+            let mount = known.clone().unwrap_or_else(|| {
+                let (id, flags) = (random_id(12), request.flags.clone());
+                let record = Record {
+                    id,
+                    name: name.clone(),
+                    dir,
+                    flags,
+                    last_port: None,
+                    wanted: false,
+                    key_hashes: Vec::new(),
+                };
+                Mount::new(mounts.services.clone(), record)
+            });
+            let mounted = mounts.apply(&mount, name, request, hold).await;
+            match (&known, &mounted) {
+                (None, Ok(_)) => mounts.list.write().push(mount),
+                (None, Err(_)) => mounts.services.vault.delete(&mount.record().secret_name()).await?,
+                (Some(_), _) => {}
+            }
+            mounted
+        })
+        .await
+    }
+
+    async fn apply(&self, mount: &Arc<Mount>, name: String, request: Dev, hold: Option<Hold>) -> Result<Mounted> {
+        let Dev { cwd, env: mut shell, flags, model, .. } = request;
+        let mut control = mount.control.lock().await;
+        control.check_open()?;
+        self.check_open()?;
+        shell.retain(|_, value| !value.is_empty());
+        let kept = self.services.vault.get::<super::record::LastGood>(&mount.record().secret_name()).await?;
+        let mut set = kept.map(|kept| kept.inputs.set).unwrap_or_default();
+        set.retain(|name, _| !shell.contains_key(name));
+        let inputs = Inputs { cwd: cwd.canonicalize().unwrap_or(cwd), model, shell, set };
+        let reading = Version::read(&self.services.store, &mount.record().dir, inputs).await;
+        let version = reading.version.map_err(|problems| mount.unloadable(&problems))?;
+
+        let hold = hold.filter(|_| mount.status().serving.is_none());
+        let wanted = hold.is_none() && control.tie.is_none();
+        let mut record = Record { name, flags, wanted, ..Record::clone(&mount.record()) };
+        let key = (!record.flags.host.is_loopback()).then(|| format!("roost_{}", random_id(40)));
+        record
+            .key_hashes
+            .drain(..record.key_hashes.len().saturating_sub(if key.is_some() { KEYS_KEPT - 1 } else { 0 }));
+        record.key_hashes.extend(key.as_deref().map(hash_of));
+
+        let candidate = Candidate { version, footprint: reading.footprint, errors: Vec::new() };
+        mount.serve(&mut control, record, candidate, &self.ports_besides(mount)).await?;
+        self.demand.send_modify(|demand| demand.lasting |= wanted);
+        let tie = hold.map(|hold| {
+            let stopped = control.tie.insert(CancellationToken::new()).clone();
+            Tie { mount: mount.clone(), stopped, hold: Some(hold) }
+        });
+        Ok(Mounted { mount: mount.clone(), key, tie, since: Timestamp::now() })
+    }
+
+    /// The name that was asked for, else the one that the mount has, else the directory's, with a suffix on a clash.
+    fn name_for(&self, dir: &std::path::Path, asked: Option<&str>) -> Result<String> {
+        let (own, others): (Vec<_>, Vec<_>) =
+            self.all().iter().map(|mount| mount.record()).partition(|record| record.dir == dir);
+        let holder = |name: &str| others.iter().find(|record| record.name == name);
+        let is_plain = |c: char| c.is_alphanumeric() || "._-".contains(c);
+        match (asked, own.first()) {
+            (Some(name), _)
+                if !(1..=MAX_NAME_CHARS).contains(&name.chars().count())
+                    || name.starts_with('-')
+                    || !name.chars().all(is_plain) =>
+            {
+                let rule = format!("up to {MAX_NAME_CHARS} letters, digits, `.`, `_` and `-`, not starting with `-`");
+                Err(Error::invalid(format!("`{name:.80}` cannot name a mount: use {rule}")))
+            }
+            (Some(name), _) => match holder(name) {
+                Some(other) => Err(Error::conflict(format!("`{name}` names the mount of {}", other.dir.display()))),
+                None => Ok(name.to_owned()),
+            },
+            (None, Some(own)) => Ok(own.name.clone()),
+            (None, None) => {
+                // Names stand in commands that are printed for pasting, so they must need no quoting.
+                let last_part = dir.file_name().unwrap_or_default().to_string_lossy().replace(|c| !is_plain(c), "-");
+                let stem = Some(last_part.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("agent");
+                let mut names =
+                    (1..).map(|number| if number == 1 { stem.to_owned() } else { format!("{stem}-{number}") });
+                Ok(names.find(|name| holder(name).is_none()).unwrap_or_default())
+            }
+        }
+    }
+}

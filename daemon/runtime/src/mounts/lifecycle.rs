@@ -1,0 +1,214 @@
+//! Starting a mount, applying new settings to it, and stopping it.
+
+use std::{sync::Arc, time::Instant};
+
+use roost_bundle::{Footprint, Problem};
+use roost_store::Batch;
+use tokio::net::TcpListener;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use super::{Mount, Record, Serving, Version, record::LastGood};
+use crate::{Error, ErrorKind, Level, Listener, Result, bind, data_of};
+
+const FIRST_PORT: u16 = 3847;
+const PORTS_TRIED: u16 = 200;
+
+#[derive(Default)]
+pub(super) struct Control {
+    listener: Option<Listener>,
+    watching: Option<DropGuard>,
+    /// Set while the mount is tied to a command, and cancelled when it stops.
+    pub tie: Option<CancellationToken>,
+    /// What the store holds, once that has been written or read.
+    pub stored_record: Option<Arc<Record>>,
+    pub stored_version: Option<LastGood>,
+    /// The mount is removed, or the daemon is on its way out.
+    pub closed: bool,
+}
+
+impl Control {
+    pub fn check_open(&self) -> Result<()> {
+        match self.closed {
+            true => Err(Error::new(ErrorKind::Stopped, "the mount was removed, or the daemon is stopping")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// A version that is ready to serve.
+pub(super) struct Candidate {
+    pub version: Version,
+    pub footprint: Footprint,
+    /// Why it is the last good version, and not what the directory holds.
+    pub errors: Vec<Problem>,
+}
+
+impl Mount {
+    pub(super) async fn last_good(&self) -> Result<LastGood> {
+        let kept = self.services.vault.get(&self.record().secret_name()).await?;
+        kept.ok_or_else(|| {
+            Error::not_found("the mount's saved settings are gone").hint("run `roost dev` in its directory")
+        })
+    }
+
+    /// What the directory holds or, if that does not load, the last version that did.
+    pub(super) async fn candidate(&self, kept: LastGood) -> Result<Candidate> {
+        let (store, dir) = (&self.services.store, &self.record().dir);
+        let reading = Version::read(store, dir, kept.inputs.clone()).await;
+        let (version, errors) = match reading.version {
+            Ok(version) => (version, Vec::new()),
+            Err(errors) => (Version::restore(store, dir, kept).await.map_err(|_| self.unloadable(&errors))?, errors),
+        };
+        Ok(Candidate { version, errors, footprint: reading.footprint })
+    }
+
+    /// Starts the mount as it was last set up. `taken` are the ports that other mounts think of as theirs.
+    pub(super) async fn start(self: &Arc<Self>, control: &mut Control, taken: &[u16]) -> Result<()> {
+        control.check_open()?;
+        let started = async {
+            let kept = self.last_good().await?;
+            control.stored_version = Some(kept.clone());
+            let record = Record { wanted: control.tie.is_none(), ..Record::clone(&self.record()) };
+            self.serve(control, record, self.candidate(kept).await?, taken).await
+        };
+        started.await.inspect_err(|error| {
+            self.journal.write(Level::Error, format_args!("cannot start: {error}"));
+            self.status.send_modify(|status| status.errors = vec![Problem::new("", &error.message)]);
+        })
+    }
+
+    /// Makes the mount serve `candidate` with `record`'s settings, whether or not it is running.
+    pub(super) async fn serve(
+        self: &Arc<Self>,
+        control: &mut Control,
+        mut record: Record,
+        candidate: Candidate,
+        taken: &[u16],
+    ) -> Result<()> {
+        let socket = self.bind(control, &record, taken).await?;
+        let listener =
+            socket.map(|socket| Listener::spawn(socket, (self.services.config.door)(self.clone()))).transpose()?;
+        let current = listener.as_ref().or(control.listener.as_ref());
+        let (port, url) = current.map(|listener| (listener.address.port(), listener.url())).unzip();
+        record.last_port = port;
+        self.save_version(control, &candidate.version).await?;
+        self.save_record(control, record).await?;
+
+        let url = url.unwrap_or_default();
+        self.journal.write(Level::Info, format_args!("serving {} at {url}", self.record().dir.display()));
+        self.report(&candidate.errors);
+        self.status.send_modify(|status| {
+            let version = Arc::new(candidate.version);
+            status.serving = Some(match status.serving.take() {
+                Some(earlier) => Serving { version, number: earlier.number + 1, url, ..earlier },
+                None => {
+                    let (turns, interrupt) = (TaskTracker::new(), CancellationToken::new());
+                    Serving { version, number: 1, url, since: Instant::now(), turns, interrupt }
+                }
+            });
+            status.errors = candidate.errors;
+        });
+        control.watching = self.record().flags.watch.then(|| self.watch(candidate.footprint));
+        if let Some(replaced) = listener.and_then(|listener| control.listener.replace(listener)) {
+            replaced.close().await;
+        }
+        Ok(())
+    }
+
+    /// A new socket, unless the one in use will do.
+    async fn bind(
+        self: &Arc<Self>,
+        control: &mut Control,
+        record: &Record,
+        taken: &[u16],
+    ) -> Result<Option<TcpListener>> {
+        let (old, new) = (&self.record().flags, &record.flags);
+        let last_port = record.last_port.filter(|_| old.port == new.port);
+        let defaults =
+            (FIRST_PORT..FIRST_PORT + PORTS_TRIED).filter(|port| new.port.is_none() && !taken.contains(port));
+        let preferred: Vec<_> = last_port.into_iter().chain(defaults).collect();
+        let wanted_port = new.port.filter(|port| *port != 0).or(preferred.first().copied());
+
+        let Some(in_the_way) = control.listener.take_if(|listener| Some(listener.address.port()) == wanted_port) else {
+            return bind(new.host, new.port, preferred).await.map(Some);
+        };
+        let address = in_the_way.address;
+        if address.ip() == new.host {
+            control.listener = Some(in_the_way);
+            return Ok(None);
+        }
+        // The same port at another address may overlap this one, so it must go first.
+        in_the_way.close().await;
+        let bound = bind(new.host, new.port, preferred).await;
+        if bound.is_err() {
+            let socket = bind(address.ip(), Some(address.port()), []).await?;
+            control.listener = Some(Listener::spawn(socket, (self.services.config.door)(self.clone()))?);
+        }
+        bound.map(Some)
+    }
+
+    pub(super) async fn save_version(&self, control: &mut Control, version: &Version) -> Result<()> {
+        if control.stored_version.as_ref() != Some(&version.source) {
+            self.services.vault.put(&self.record().secret_name(), &version.source).await?;
+            control.stored_version = Some(version.source.clone());
+        }
+        Ok(())
+    }
+
+    pub(super) async fn save_record(&self, control: &mut Control, record: Record) -> Result<()> {
+        let record = Arc::new(record);
+        if control.stored_record.as_ref() != Some(&record) {
+            self.services.store.commit(Batch::new().put(record.key(), &record)).await?;
+            control.stored_record = Some(record.clone());
+        }
+        self.status.send_modify(|status| status.record = record);
+        Ok(())
+    }
+
+    /// Stops the mount until it is started again.
+    pub(super) async fn stop(&self, control: &mut Control) -> Result<()> {
+        control.check_open()?;
+        self.save_record(control, Record { wanted: false, ..Record::clone(&self.record()) }).await?;
+        self.wind_down(control).await;
+        control.tie.take().inspect(CancellationToken::cancel);
+        Ok(())
+    }
+
+    /// Lets the running turns finish, up to a deadline, and gives up the port.
+    pub(super) async fn wind_down(&self, control: &mut Control) {
+        control.watching = None;
+        if let Some(Serving { turns, interrupt, .. }) = self.status().serving {
+            turns.close();
+            let drain = self.services.config.drain;
+            if !turns.is_empty() {
+                self.journal
+                    .write(Level::Info, format_args!("stopping once the running turns end, in {drain:?} at most"));
+            }
+            if tokio::time::timeout(drain, turns.wait()).await.is_err() {
+                interrupt.cancel();
+                turns.wait().await;
+            }
+            self.journal.write(Level::Info, "stopped");
+        }
+        if let Some(listener) = control.listener.take() {
+            listener.close().await;
+        }
+        self.status.send_modify(|status| (status.serving, status.errors) = (None, Vec::new()));
+    }
+
+    /// Deletes a stopped mount's data. Its record goes last, so that a removal which fails can be run again.
+    pub(super) async fn erase(&self, control: &mut Control) -> Result<()> {
+        let (services, record) = (&self.services, self.record());
+        services.sessions.remove_of(&self.id).await?;
+        services.store.delete_all(data_of(&self.id)).await?;
+        services.vault.delete(&record.secret_name()).await?;
+        control.stored_version = None;
+        services.store.commit(Batch::new().delete(record.key())).await?;
+        self.journal.delete();
+        control.closed = true;
+        Ok(())
+    }
+}

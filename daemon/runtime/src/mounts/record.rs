@@ -1,0 +1,88 @@
+//! What a mount needs to come back. These types are a stored format.
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use roost_bundle::{Snapshot, Variables};
+use roost_model::Choice;
+use roost_store::Key;
+use serde::{Deserialize, Serialize};
+
+/// The flags of `roost dev`, but for those that choose the model.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Flags {
+    pub host: IpAddr,
+    pub port: Option<u16>,
+    /// For requests that name none.
+    pub scope: String,
+    pub watch: bool,
+    pub allow_origins: Vec<String>,
+}
+
+impl Default for Flags {
+    fn default() -> Self {
+        Self {
+            host: Ipv4Addr::LOCALHOST.into(),
+            port: None,
+            scope: "local".into(),
+            watch: true,
+            allow_origins: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub name: String,
+    /// Canonical.
+    pub dir: PathBuf,
+    pub flags: Flags,
+    pub(super) last_port: Option<u16>,
+    /// Whether it starts with the daemon.
+    pub(super) wanted: bool,
+    /// Of the keys that open it from beyond loopback, oldest first.
+    pub(super) key_hashes: Vec<String>,
+}
+
+impl Record {
+    pub(super) fn table() -> Key {
+        Key::new("mount")
+    }
+
+    pub(super) fn key(&self) -> Key {
+        Self::table().text(&self.id)
+    }
+
+    pub(super) fn secret_name(&self) -> String {
+        format!("mounts/{}", self.id)
+    }
+}
+
+/// Everything besides the files that decides what a load comes to. It is kept in the vault, since a base URL
+/// can hold a password just as a variable can.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Inputs {
+    pub cwd: PathBuf,
+    pub model: Choice,
+    /// From the shell of the latest `roost dev`.
+    pub shell: Variables,
+    /// From `roost env set`. A name is in one of the two maps at most.
+    pub set: Variables,
+}
+
+impl Inputs {
+    pub fn saved(&self) -> Variables {
+        self.shell.clone().into_iter().chain(self.set.clone()).collect()
+    }
+}
+
+/// The last version that loaded without errors.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct LastGood {
+    pub inputs: Inputs,
+    pub snapshot: Arc<Snapshot>,
+}

@@ -1,0 +1,111 @@
+//! One version of a mounted agent, with all that a turn needs worked out.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use roost_bundle::{Agent, Bundle, Environment, Footprint, Loaded, ModelSlot, Problem, Tier};
+use roost_gateway::Toolbox;
+use roost_model::{Choice, Defaults, Route, Settings, Unusable};
+use roost_store::{Store, unblock};
+
+use super::record::{Inputs, LastGood};
+use crate::{
+    Error, Result,
+    error::listed,
+    turn::{Profile, toolbox},
+};
+
+pub struct Version {
+    pub bundle: Arc<Bundle>,
+    pub environment: Environment,
+    pub warnings: Vec<Problem>,
+    pub(super) source: LastGood,
+    pub(crate) toolbox: Toolbox,
+    profiles: BTreeMap<String, Arc<Profile>>,
+}
+
+/// What came of reading a directory.
+pub(super) struct Reading {
+    pub version: std::result::Result<Version, Vec<Problem>>,
+    pub footprint: Footprint,
+}
+
+impl Version {
+    pub(super) async fn read(store: &Store, dir: &Path, inputs: Inputs) -> Reading {
+        let (store, dir) = (store.clone(), dir.to_owned());
+        unblock(move || {
+            let mut loaded = roost_bundle::load(&dir, &inputs.cwd, inputs.saved());
+            Reading { footprint: std::mem::take(&mut loaded.footprint), version: Self::build(&store, loaded, inputs) }
+        })
+        .await
+    }
+
+    /// The version whose files were kept, whatever the directory holds now.
+    pub(super) async fn restore(store: &Store, dir: &Path, kept: LastGood) -> std::result::Result<Self, Vec<Problem>> {
+        let (store, dir, LastGood { inputs, snapshot }) = (store.clone(), dir.to_owned(), kept);
+        unblock(move || {
+            let loaded = roost_bundle::load_snapshot(&dir, &inputs.cwd, inputs.saved(), Arc::unwrap_or_clone(snapshot));
+            Self::build(&store, loaded, inputs)
+        })
+        .await
+    }
+
+    fn build(store: &Store, loaded: Loaded, mut inputs: Inputs) -> std::result::Result<Self, Vec<Problem>> {
+        let Loaded { bundle, environment, errors, mut warnings, snapshot, .. } = loaded;
+        if !errors.is_empty() {
+            return Err(errors);
+        }
+        // The caller's whole environment was offered, and only what the agent has a use for is kept.
+        let offered = inputs.shell.len();
+        inputs.shell.retain(|name, _| environment.is_named(name) || roost_model::is_model_variable(name));
+        let environment =
+            if inputs.shell.len() == offered { environment } else { environment.with_saved(inputs.saved()) };
+
+        let bundle = Arc::new(bundle);
+        let toolbox = toolbox(store, &bundle);
+        let profiles =
+            bundle.agents.values().map(|agent| (agent.id.clone(), Arc::new(Profile::new(&bundle, &toolbox, agent))));
+        let profiles: BTreeMap<_, _> = profiles.collect();
+        if bundle.default_agent().is_none() {
+            warnings.push(Problem::new("agents", "none is named `default`, so every new chat must name its agent"));
+        }
+        Ok(Self {
+            bundle,
+            environment,
+            warnings,
+            source: LastGood { inputs, snapshot: snapshot.into() },
+            toolbox,
+            profiles,
+        })
+    }
+
+    /// The agent with this id, or the default one.
+    pub(crate) fn agent(&self, id: Option<&str>) -> Result<(&Agent, &Arc<Profile>)> {
+        let agent = id.map_or(self.bundle.default_agent(), |id| self.bundle.agents.get(id));
+        agent.and_then(|agent| Some((agent, self.profiles.get(&agent.id)?))).ok_or_else(|| {
+            let (id, known) = (id.unwrap_or("default"), listed(self.profiles.keys()));
+            Error::invalid(format!("there is no agent `{id:.80}`; name one of {known}"))
+        })
+    }
+
+    pub(crate) fn route(
+        &self,
+        defaults: &Defaults,
+        tier: Tier,
+        requested: Option<&Choice>,
+    ) -> std::result::Result<Route, Unusable> {
+        let manifest = self.bundle.manifest.model(tier).map(choice_of);
+        let variable = |name: &str| self.environment.get(name).map(str::to_owned);
+        Settings { flags: &self.source.inputs.model, variable: &variable, manifest: manifest.as_ref(), defaults }
+            .route(requested)
+    }
+}
+
+fn choice_of(slot: &ModelSlot) -> Choice {
+    Choice {
+        model: Some(slot.model.clone()),
+        provider: slot.provider.clone(),
+        base_url: slot.base_url.clone(),
+        fallback: slot.fallback.as_deref().map(|fallback| Box::new(choice_of(fallback))),
+        credentials: slot.credentials.clone(),
+    }
+}

@@ -1,0 +1,103 @@
+//! Work over many sessions: searching and pruning.
+
+use std::{cmp::Reverse, pin::pin};
+
+use futures_util::{StreamExt, TryStreamExt, future, stream};
+use jiff::Timestamp;
+use roost_store::Range;
+
+use super::{Event, Kind, Sessions, State, Summary, index, session::log_name};
+use crate::{ErrorKind, Result};
+
+const EXCERPT_WORDS_BEFORE: usize = 5;
+const EXCERPT_CHARS: usize = 120;
+
+pub struct Hit {
+    pub session: Summary,
+    pub seq: u64,
+    pub excerpt: String,
+}
+
+/// A session goes only if every rule that is set says so.
+#[derive(Clone, Copy)]
+pub struct Retention {
+    pub idle_since_before: Option<Timestamp>,
+    /// How many of each mount's newest sessions stay.
+    pub keep: usize,
+}
+
+impl Sessions {
+    /// The newest sessions that have a message with all of the words, in any case.
+    pub async fn search(&self, mounts: &[String], words: &[String], limit: usize) -> Result<Vec<Hit>> {
+        let words: Vec<_> = words.iter().map(|word| word.to_lowercase()).collect();
+        let mut hits = Vec::new();
+        for mount in mounts {
+            let sessions = index::newest_first(&self.store, Range::new(index::by_age(mount, None)));
+            let searches = sessions.map_ok(|session| self.search_one(session, &words)).try_buffered(8);
+            hits.append(&mut searches.try_filter_map(future::ok).take(limit).try_collect::<Vec<_>>().await?);
+        }
+        hits.sort_by_key(|hit| Reverse(hit.session.updated_at));
+        hits.truncate(limit);
+        Ok(hits)
+    }
+
+    async fn search_one(&self, session: Summary, words: &[String]) -> Result<Option<Hit>> {
+        let events = match self.store.read_log::<Event>(&log_name(&session)).await {
+            Err(error @ roost_store::Error::Damaged(_)) => {
+                tracing::warn!("session {} was left out of a search: {error}", session.id);
+                return Ok(None);
+            }
+            events => events?,
+        };
+        let found = events.iter().find_map(|event| match &event.kind {
+            Kind::User(message) => Some((event.seq, excerpt(&message.text, words)?)),
+            Kind::Assistant { answer, .. } => Some((event.seq, excerpt(&answer.text, words)?)),
+            _ => None,
+        });
+        Ok(found.map(|(seq, excerpt)| Hit { session, seq, excerpt }))
+    }
+
+    /// Removes old sessions, sparing those with a running turn, and returns their ids.
+    pub async fn prune(&self, mount: &str, retention: Retention, dry_run: bool) -> Result<Vec<String>> {
+        let mut old = Vec::new();
+        let mut sessions =
+            pin!(index::newest_first(&self.store, Range::new(index::by_age(mount, None))).skip(retention.keep));
+        while let Some(session) = sessions.try_next().await? {
+            let is_old = retention.idle_since_before.is_none_or(|time| session.updated_at < time);
+            if is_old && session.activity.state != State::Running {
+                old.push(session.id);
+            }
+        }
+        if dry_run { Ok(old) } else { self.remove_all(old).await }
+    }
+
+    /// Removes every session of a mount that has stopped.
+    pub(crate) async fn remove_of(&self, mount: &str) -> Result<()> {
+        let ids = self.store.scan(Range::new(index::by_age(mount, None))).try_collect().await?;
+        self.remove_all(ids).await?;
+        Ok(self.store.delete_logs(&format!("sessions/{mount}")).await?)
+    }
+
+    /// Works on many at once, so that they share flushes.
+    async fn remove_all(&self, ids: Vec<String>) -> Result<Vec<String>> {
+        let removals = stream::iter(ids).map(|id| async move {
+            match self.remove(&id).await {
+                Ok(_) => Ok(Some(id)),
+                Err(error) if matches!(error.kind, ErrorKind::Conflict | ErrorKind::NotFound) => Ok(None),
+                Err(error) => Err(error),
+            }
+        });
+        removals.buffered(64).try_filter_map(future::ok).try_collect().await
+    }
+}
+
+fn excerpt(text: &str, words: &[String]) -> Option<String> {
+    let lowered = text.to_lowercase();
+    let first = lowered.find(words.first()?).filter(|_| words.iter().all(|word| lowered.contains(word)))?;
+    // Lowering changes lengths but not the spaces, so the place is carried over as a count of words.
+    let skipped = lowered[..first].split_whitespace().count().saturating_sub(EXCERPT_WORDS_BEFORE);
+    let shown = text.split_whitespace().skip(skipped).take(EXCERPT_CHARS).collect::<Vec<_>>().join(" ");
+    let (before, after) =
+        (if skipped > 0 { "…" } else { "" }, if shown.chars().nth(EXCERPT_CHARS).is_some() { "…" } else { "" });
+    Some(format!("{before}{shown:.EXCERPT_CHARS$}{after}"))
+}

@@ -1,0 +1,166 @@
+//! Conversations, each an append-only list of numbered events.
+
+mod cache;
+mod event;
+mod housekeeping;
+mod index;
+mod reader;
+mod session;
+mod summary;
+
+use std::{cmp::Reverse, sync::Arc};
+
+use futures_util::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
+use roost_store::{Range, Store};
+use tokio::sync::watch;
+
+use self::cache::Cache;
+pub use self::{
+    event::{Ending, Event, Kind, Options, Reason, ToolResult, UserMessage},
+    housekeeping::{Hit, Retention},
+    reader::{Exchange, Reader, Update},
+    session::Draft,
+    summary::{State, Summary},
+};
+pub(crate) use self::{
+    event::{closing, waiting},
+    session::{Session, Writer},
+};
+use crate::{Error, Result, detached};
+
+const MAX_TITLE_CHARS: usize = 500;
+const MAX_TAGS: usize = 100;
+
+#[derive(Clone)]
+pub struct Sessions {
+    store: Store,
+    cache: Arc<Mutex<Cache>>,
+}
+
+impl Sessions {
+    pub(crate) fn new(store: Store) -> Self {
+        Self { store, cache: Arc::default() }
+    }
+
+    /// Marks the turns that died with the last daemon as interrupted.
+    pub(crate) async fn recover(&self) -> Result<()> {
+        let close = async |id: String| {
+            if let Err(error) = self.session(&id).lock().await {
+                tracing::error!("session {id} cannot be opened: {error}");
+            }
+        };
+        futures_util::stream::iter(index::with_open_turn(&self.store).await?).for_each_concurrent(16, close).await;
+        Ok(())
+    }
+
+    pub(crate) fn session(&self, id: &str) -> Arc<Session> {
+        self.cache.lock().get_or(id, || Session::unread(self.store.clone(), id))
+    }
+
+    pub(crate) fn create(&self, mount: &str, scope: &str) -> Arc<Session> {
+        let summary = Summary::new(mount, scope);
+        self.cache.lock().get_or(&summary.id.clone(), || Session::new(self.store.clone(), summary))
+    }
+
+    pub(crate) fn keep(&self, session: &Arc<Session>) {
+        self.cache.lock().keep(session);
+    }
+
+    async fn open(&self, id: &str) -> Result<Arc<Session>> {
+        let session = self.session(id);
+        detached(async move { session.lock().await.map(|_| session.clone()) }).await
+    }
+
+    /// The session with exactly this id, if it is one of the mount's and, when a scope is named, of that scope.
+    pub async fn get(&self, id: &str, mount: &str, scope: Option<&str>) -> Result<Summary> {
+        let summary = index::get(&self.store, id).await?;
+        let is_visible = summary.mount == mount && scope.is_none_or(|scope| scope == summary.scope);
+        is_visible.then_some(summary).ok_or_else(|| index::unknown(id))
+    }
+
+    /// The one session whose id starts with `prefix`.
+    pub async fn find(&self, prefix: &str) -> Result<Summary> {
+        index::find(&self.store, &prefix.trim().to_ascii_lowercase()).await
+    }
+
+    /// The newest sessions of some mounts.
+    pub async fn list(&self, mounts: &[String], scope: Option<&str>, limit: usize) -> Result<Vec<Summary>> {
+        let mut found = Vec::new();
+        for mount in mounts {
+            let newest = index::newest_first(&self.store, Range::new(index::by_age(mount, scope)).limit(limit));
+            found.append(&mut newest.take(limit).try_collect::<Vec<_>>().await?);
+        }
+        found.sort_by_key(|summary| Reverse(summary.updated_at));
+        found.dedup_by(|a, b| a.id == b.id);
+        found.truncate(limit);
+        Ok(found)
+    }
+
+    /// Signals when a mount's list of sessions has changed.
+    pub fn watch(&self, mount: &str) -> watch::Receiver<()> {
+        self.store.watch(index::by_age(mount, None))
+    }
+
+    pub async fn events(&self, id: &str) -> Result<Vec<Arc<Event>>> {
+        Ok(self.open(id).await?.view(|view| view.events.clone()))
+    }
+
+    pub async fn follow(&self, id: &str, after: u64) -> Result<Reader> {
+        Reader::new(self.open(id).await?, after)
+    }
+
+    /// Ends the running turn and waits for that to be on disk. Returns whether there was one.
+    pub async fn cancel(&self, id: &str) -> Result<bool> {
+        let session = self.open(id).await?;
+        let mut writer = session.lock().await?;
+        let Some(turn) = writer.turn().clone() else { return Ok(false) };
+        let mut reader = Reader::new(session, writer.next_seq() - 1)?;
+        turn.cancel();
+        drop(writer);
+        while let Some(update) = reader.next().await {
+            if matches!(update?, Update::Event(event) if matches!(event.kind, Kind::TurnEnded(_))) {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    pub async fn label(&self, id: &str, title: Option<String>, tags: Option<Vec<String>>) -> Result<()> {
+        let too_long = title.iter().chain(tags.iter().flatten()).any(|text| text.chars().count() > MAX_TITLE_CHARS);
+        if too_long || tags.as_ref().is_some_and(|tags| tags.len() > MAX_TAGS) {
+            let limits = format!("a session takes {MAX_TAGS} tags, and a title or tag {MAX_TITLE_CHARS} characters");
+            return Err(Error::invalid(limits));
+        }
+        let session = self.session(id);
+        let change = |summary: &mut Summary| {
+            summary.title = title.unwrap_or_else(|| summary.title.clone());
+            summary.tags = tags.unwrap_or_else(|| summary.tags.clone());
+        };
+        detached(async move { session.lock().await?.edit(change).await }).await
+    }
+
+    /// Starts a session from the events up to `at`, or up to the end of the last finished turn.
+    pub async fn fork(&self, id: &str, at: Option<u64>) -> Result<Summary> {
+        let (original, mut events) = self.open(id).await?.view(|view| (view.summary.clone(), view.events.clone()));
+        let last_end = events.iter().rfind(|event| matches!(event.kind, Kind::TurnEnded(_))).map(|event| event.seq);
+        let at = at.or(last_end).ok_or_else(|| Error::conflict(format!("session {id} has no finished turn yet")))?;
+        if !(1..=events.len() as u64).contains(&at) {
+            return Err(Error::invalid(format!("session {id} has events 1 to {}", events.len())));
+        }
+        events.truncate(at as usize);
+        let closing = (at + 1..).zip(closing(&events, Ending::CANCELLED));
+        events.extend(closing.map(|(seq, kind)| Arc::new(Event { seq, at: jiff::Timestamp::now(), kind })));
+        let fork = self.create(&original.mount, &original.scope);
+        detached(async move {
+            fork.lock().await?.append(events).await?;
+            Ok(fork.view(|view| view.summary.clone()))
+        })
+        .await
+    }
+
+    pub async fn remove(&self, id: &str) -> Result<Summary> {
+        let session = self.session(id);
+        detached(async move { session.remove().await }).await
+    }
+}

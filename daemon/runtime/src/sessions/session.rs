@@ -1,0 +1,237 @@
+//! One session in memory: its events, the answer that is being written, and the lock that its one writer holds.
+
+use std::{mem, sync::Arc};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use roost_store::{Log, Store};
+use tokio::sync::{OwnedMutexGuard, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::{Ending, Event, Kind, Reason, State, Summary, closing, index};
+use crate::{Error, Result};
+
+pub(crate) struct Session {
+    pub id: String,
+    store: Store,
+    pub(super) view: Mutex<View>,
+    pub(super) changed: watch::Sender<()>,
+    files: Arc<tokio::sync::Mutex<Files>>,
+}
+
+/// What readers see.
+#[derive(Default)]
+pub(crate) struct View {
+    pub events: Vec<Arc<Event>>,
+    pub draft: Draft,
+    pub summary: Summary,
+    /// The size of the log.
+    pub(super) bytes: u64,
+    /// Why the end of the latest turn could not be stored.
+    pub(super) lost: Option<Arc<str>>,
+    pub(super) removed: bool,
+}
+
+/// The answer so far.
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub text: String,
+    pub reasoning: String,
+}
+
+#[derive(Default)]
+struct Files {
+    /// `None` until the log has been read.
+    log: Option<Log>,
+    /// What the index says.
+    indexed: Option<Summary>,
+    /// Cancels the turn that is running.
+    turn: Option<CancellationToken>,
+}
+
+pub(super) fn log_name(summary: &Summary) -> String {
+    format!("sessions/{}/{}", summary.mount, summary.id)
+}
+
+impl Session {
+    /// A stored session, which is read when it is first locked.
+    pub(super) fn unread(store: Store, id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            store,
+            view: Mutex::default(),
+            changed: watch::Sender::new(()),
+            files: Arc::default(),
+        }
+    }
+
+    /// A session that exists once its first events are recorded.
+    pub(super) fn new(store: Store, summary: Summary) -> Self {
+        let files = Files { log: Some(store.new_log(&log_name(&summary))), ..Files::default() };
+        Self {
+            id: summary.id.clone(),
+            store,
+            view: Mutex::new(View { summary, ..View::default() }),
+            changed: watch::Sender::new(()),
+            files: Arc::new(files.into()),
+        }
+    }
+
+    pub fn view<T>(&self, read: impl FnOnce(&View) -> T) -> T {
+        read(&self.view.lock())
+    }
+
+    fn update(&self, change: impl FnOnce(&mut View)) {
+        change(&mut self.view.lock());
+        self.changed.send_replace(());
+    }
+
+    pub fn stream(&self, text: &str, reasoning: &str) {
+        self.update(|view| {
+            view.draft.text.push_str(text);
+            view.draft.reasoning.push_str(reasoning);
+        });
+    }
+
+    /// Waits to be the session's writer. The future must be run to its end, as must the writer's.
+    pub async fn lock(self: &Arc<Self>) -> Result<Writer> {
+        let mut writer = Writer { session: self.clone(), files: self.files.clone().lock_owned().await };
+        if writer.files.log.is_none() {
+            writer.load().await?;
+        }
+        Ok(writer)
+    }
+
+    /// Deletes the session without reading its log, which may be damaged.
+    pub(super) async fn remove(&self) -> Result<Summary> {
+        let mut files = self.files.lock().await;
+        let summary = index::get(&self.store, &self.id).await?;
+        if files.turn.is_some() {
+            let hint = format!("end it with `roost sessions cancel {}`", self.id);
+            return Err(Error::conflict(format!("session {} has a turn running", self.id)).hint(hint));
+        }
+        *files = Files::default();
+        // The log goes first, so that a crash leaves no history that nothing names.
+        self.store.delete_logs(&log_name(&summary)).await?;
+        self.store.commit(index::change(Some(&summary), None)).await?;
+        self.update(|view| *view = View { removed: true, ..View::default() });
+        Ok(summary)
+    }
+}
+
+pub(crate) struct Writer {
+    session: Arc<Session>,
+    files: OwnedMutexGuard<Files>,
+}
+
+impl Writer {
+    async fn load(&mut self) -> Result<()> {
+        let store = &self.session.store;
+        let indexed = index::get(store, &self.session.id).await?;
+        let (log, events) = store.open_log::<Arc<Event>>(&log_name(&indexed)).await?;
+        let mut summary = Summary { activity: Default::default(), ..indexed.clone() };
+        events.iter().for_each(|event| summary.apply(event));
+        let is_outdated = summary != indexed;
+        self.session.update(|view| *view = View { events, summary, bytes: log.bytes(), ..View::default() });
+        *self.files = Files { log: Some(log), indexed: Some(indexed), turn: None };
+
+        let closing = self.closing_of_dead_turn();
+        let repaired = match closing.is_empty() {
+            true if is_outdated => self.edit(|_| {}).await,
+            true => Ok(()),
+            false => self.record(closing).await,
+        };
+        // The history can be read all the same, and the next message repairs it.
+        if let Err(error) = repaired {
+            self.give_up_turn(&error);
+        }
+        Ok(())
+    }
+
+    /// The events that close a turn which the log has open although nothing is running it.
+    pub fn closing_of_dead_turn(&self) -> Vec<Kind> {
+        let ending = Ending::new(Reason::Interrupted, "the daemon stopped before this turn was finished");
+        self.session.view(|view| closing(&view.events, ending))
+    }
+
+    pub fn turn(&mut self) -> &mut Option<CancellationToken> {
+        &mut self.files.turn
+    }
+
+    /// Tells the readers that the turn is over, when the log cannot be made to say so.
+    pub fn give_up_turn(&mut self, why: &Error) {
+        self.files.turn = None;
+        self.session.update(|view| {
+            view.lost = Some(format!("the session's latest events could not be stored: {why}").into());
+            view.draft = Draft::default();
+            view.summary.activity.state = State::Failed;
+        });
+    }
+
+    pub fn next_seq(&self) -> u64 {
+        self.session.view(|view| view.events.len() as u64 + 1)
+    }
+
+    /// Numbers the events, stores them as one unit, and only then shows them to readers.
+    pub async fn record(&mut self, kinds: Vec<Kind>) -> Result<()> {
+        let at = Timestamp::now();
+        let events = (self.next_seq()..).zip(kinds).map(|(seq, kind)| Arc::new(Event { seq, at, kind }));
+        self.append(events.collect()).await
+    }
+
+    pub(super) async fn append(&mut self, events: Vec<Arc<Event>>) -> Result<()> {
+        let Self { session, files } = self;
+        let Files { log, indexed, .. } = &mut **files;
+        let log = log.as_mut().ok_or_else(|| index::unknown(&session.id))?;
+        let mut summary = session.view(|view| view.summary.clone());
+        events.iter().for_each(|event| summary.apply(event));
+
+        // Lists show a turn's start and end, and need not follow the steps in between.
+        let is_listed = events.iter().any(|event| matches!(event.kind, Kind::User(_) | Kind::TurnEnded(_)));
+        let indexing = async {
+            match is_listed {
+                true => session.store.commit(index::change(indexed.as_ref(), Some(&summary))).await,
+                false => Ok(()),
+            }
+        };
+        match tokio::join!(log.append(&events), indexing) {
+            (Ok(()), Ok(())) if is_listed => *indexed = Some(summary.clone()),
+            (Ok(()), Ok(())) => {}
+            (Ok(()), Err(error)) if indexed.is_some() => {
+                tracing::warn!("lists show session {} as it was: {error}", session.id)
+            }
+            (Ok(()), Err(error)) => {
+                let _ = session.store.delete_logs(&log_name(&summary)).await;
+                return Err(error.into());
+            }
+            (Err(error), indexing) => {
+                let undo = index::change(Some(&summary), indexed.as_ref());
+                if is_listed && indexing.is_ok() && session.store.commit(undo).await.is_err() {
+                    *indexed = Some(summary);
+                }
+                return Err(error.into());
+            }
+        }
+        if summary.activity.state != State::Running {
+            log.rest();
+        }
+        session.update(|view| {
+            if events.iter().any(|event| event.kind.ends_draft()) {
+                mem::take(&mut view.draft);
+            }
+            view.events.extend(events);
+            (view.summary, view.bytes, view.lost) = (summary, log.bytes(), None);
+        });
+        Ok(())
+    }
+
+    /// Changes what only the summary holds.
+    pub(super) async fn edit(&mut self, change: impl FnOnce(&mut Summary)) -> Result<()> {
+        let mut summary = self.session.view(|view| view.summary.clone());
+        change(&mut summary);
+        self.session.store.commit(index::change(self.files.indexed.as_ref(), Some(&summary))).await?;
+        self.files.indexed = Some(summary.clone());
+        self.session.update(|view| view.summary = summary);
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! What is known about a session without reading its log.
+
+use jiff::Timestamp;
+use roost_model::Usage;
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Kind, Reason};
+
+const TITLE_CHARS: usize = 80;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: String,
+    /// The mount's id.
+    pub mount: String,
+    pub scope: String,
+    pub title: String,
+    pub tags: Vec<String>,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub activity: Activity,
+}
+
+/// The part of a summary that follows from the events.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub state: State,
+    /// Of the latest turn.
+    pub agent: String,
+    pub model: Option<String>,
+    pub messages: u64,
+    /// The sum of what providers reported.
+    pub reported: Usage,
+    /// Some call went unreported, so the true sum is unknown.
+    pub unreported: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Idle,
+    Running,
+    Interrupted,
+    Failed,
+}
+
+impl Activity {
+    pub fn usage(&self) -> Option<Usage> {
+        (!self.unreported).then_some(self.reported)
+    }
+
+    fn count(&mut self, usage: Option<Usage>) {
+        self.unreported |= usage.is_none();
+        self.reported = Usage::sum(Some(self.reported), usage).unwrap_or(self.reported);
+    }
+}
+
+impl Summary {
+    pub(super) fn new(mount: &str, scope: &str) -> Self {
+        let (id, now) = (roost_store::random_id(12), Timestamp::now());
+        Self {
+            id,
+            mount: mount.to_owned(),
+            scope: scope.to_owned(),
+            created_at: now,
+            updated_at: now,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn apply(&mut self, event: &Event) {
+        self.updated_at = self.updated_at.max(event.at);
+        let activity = &mut self.activity;
+        match &event.kind {
+            Kind::User(message) => {
+                activity.messages += 1;
+                if self.title.is_empty() {
+                    self.title = title_of(&message.text);
+                }
+            }
+            Kind::TurnStarted { agent, .. } => {
+                activity.state = State::Running;
+                activity.agent.clone_from(agent);
+            }
+            Kind::Assistant { answer, .. } => {
+                activity.messages += u64::from(!answer.is_blank());
+                activity.model = Some(answer.model.clone());
+                activity.count(answer.usage);
+            }
+            Kind::Compacted { usage, .. } => activity.count(*usage),
+            Kind::TurnEnded(ending) => {
+                activity.state = match ending.reason {
+                    Reason::Interrupted => State::Interrupted,
+                    Reason::Failed => State::Failed,
+                    _ => State::Idle,
+                }
+            }
+            Kind::Joined { .. } | Kind::ToolResult(_) | Kind::Notice { .. } => {}
+        }
+    }
+}
+
+fn title_of(message: &str) -> String {
+    let mut title = String::new();
+    for word in message.split_whitespace() {
+        if title.chars().count() + word.chars().take(TITLE_CHARS).count() >= TITLE_CHARS {
+            return if title.is_empty() { format!("{word:.TITLE_CHARS$}…") } else { title + "…" };
+        }
+        title.extend([if title.is_empty() { "" } else { " " }, word]);
+    }
+    title
+}

@@ -1,0 +1,135 @@
+//! From a session's events to the messages that a model is given.
+
+use std::{borrow::Cow, collections::VecDeque, sync::Arc};
+
+use roost_model::{Message, ToolOutput};
+
+use crate::sessions::{Event, Kind, Reason, ToolResult};
+
+/// A model sees this much of one tool result. The log keeps all of it.
+const MAX_OUTPUT_CHARS: usize = 20_000;
+
+#[derive(Default)]
+pub(super) struct Conversation<'a> {
+    pub messages: Vec<Message<'a>>,
+    /// For each message, the event by which the model had been given it. A summary comes first, with 0.
+    pub placed: Vec<u64>,
+    /// The size of the context after the latest answer, if that is known and still holds.
+    pub tokens: Option<u64>,
+}
+
+impl<'a> Conversation<'a> {
+    pub fn of(events: &'a [Arc<Event>]) -> Self {
+        let mut conversation = Self::default();
+        let mut waiting = VecDeque::new();
+        for event in events {
+            match &event.kind {
+                Kind::User(message) => waiting.push_back((event.seq, message)),
+                Kind::TurnStarted { through, .. } | Kind::Joined { through } => {
+                    while let Some((_, message)) = waiting.pop_front_if(|(seq, _)| *seq <= *through) {
+                        conversation
+                            .push(event.seq, Message::User { text: Cow::from(&message.text), images: &message.images });
+                    }
+                }
+                Kind::Assistant { answer, .. } if !answer.is_blank() => {
+                    conversation.push(event.seq, Message::Assistant { answer, outputs: Vec::new() });
+                    conversation.tokens = answer.usage.map(|usage| usage.total());
+                }
+                Kind::ToolResult(result) => {
+                    if let Some(Message::Assistant { outputs, .. }) = conversation.messages.last_mut() {
+                        outputs.push(output_of(result));
+                    }
+                }
+                Kind::Compacted { summary, covers, .. } => conversation.replace_start(*covers, summary),
+                Kind::TurnEnded(ending) if ending.reason == Reason::Failed => conversation.drop_unanswered_images(),
+                Kind::Assistant { .. } | Kind::Notice { .. } | Kind::TurnEnded(_) => {}
+            }
+        }
+        conversation
+    }
+
+    fn push(&mut self, placed: u64, message: Message<'a>) {
+        self.messages.push(message);
+        self.placed.push(placed);
+    }
+
+    fn replace_start(&mut self, covers: u64, summary: &str) {
+        let covered = self.placed.partition_point(|placed| *placed <= covers);
+        let text = format!("This summary stands for the conversation so far. Carry on from it.\n\n{summary}");
+        self.messages.splice(..covered, [Message::User { text: text.into(), images: &[] }]);
+        self.placed.splice(..covered, [0]);
+        self.tokens = None;
+    }
+
+    /// An image that a provider refuses would fail every later turn too.
+    fn drop_unanswered_images(&mut self) {
+        for message in self.messages.iter_mut().rev() {
+            let Message::User { text, images } = message else { break };
+            if !std::mem::take(images).is_empty() {
+                text.to_mut().push_str("\n[The images of this message could not be delivered.]");
+            }
+        }
+    }
+}
+
+fn output_of(result: &ToolResult) -> ToolOutput {
+    let mut text = result.text();
+    if let Some((end, _)) = text.char_indices().nth(MAX_OUTPUT_CHARS) {
+        let note = format!("\n[Cut here: {} more bytes follow. Ask for less at a time.]", text.len() - end);
+        text.replace_range(end.., &note);
+    }
+    ToolOutput { ok: result.ok, text }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use roost_model::{Answer, ToolCall};
+
+    use super::*;
+    use crate::sessions::{Ending, UserMessage, closing};
+
+    /// The log of turns whose rounds make the given numbers of calls.
+    fn log(turns: &[Vec<usize>]) -> Vec<Kind> {
+        let mut kinds = Vec::new();
+        for rounds in turns {
+            kinds.push(Kind::User(UserMessage { text: "go".into(), ..UserMessage::default() }));
+            kinds.push(Kind::TurnStarted { agent: String::new(), through: kinds.len() as u64 });
+            for &count in rounds {
+                let call = |index| ToolCall { id: format!("c{index}"), name: "t".into(), arguments: ().into() };
+                let mut answer = Answer::default();
+                answer.tool_calls = (0..count).map(call).collect();
+                kinds.push(Kind::Assistant { answer, partial: false });
+                kinds.push(Kind::User(UserMessage { text: "and".into(), queued: true, ..UserMessage::default() }));
+                let through = kinds.len() as u64;
+                kinds.extend((0..count).map(|index| Kind::ToolResult(ToolResult::without_output(&call(index), "no"))));
+                kinds.push(Kind::Joined { through });
+            }
+            kinds.push(Kind::TurnEnded(Ending::COMPLETED));
+        }
+        kinds
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_log_that_is_cut_anywhere_closes_into_a_history_that_providers_accept(
+            turns in prop::collection::vec(prop::collection::vec(0..4usize, 0..4), 1..4),
+            cut in any::<prop::sample::Index>(),
+        ) {
+            let event = |(seq, kind)| Arc::new(Event { seq, at: jiff::Timestamp::UNIX_EPOCH, kind });
+            let mut events: Vec<_> = (1..).zip(log(&turns)).map(event).collect();
+            events.truncate(cut.index(events.len() + 1));
+            events.extend((events.len() as u64 + 1..).zip(closing(&events, Ending::CANCELLED)).map(event));
+
+            prop_assert!(closing(&events, Ending::CANCELLED).is_empty());
+            for message in Conversation::of(&events).messages {
+                if let Message::Assistant { answer, outputs } = message {
+                    prop_assert!(!answer.is_blank());
+                    prop_assert_eq!(outputs.len(), answer.tool_calls.len());
+                }
+            }
+        }
+    }
+}
