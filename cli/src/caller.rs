@@ -1,0 +1,130 @@
+//! The surroundings of this command: its directory, environment, terminal and browser.
+
+use std::{
+    collections::HashMap,
+    env,
+    io::{self, IsTerminal, Read},
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use roost_proto::{Caller, MAX_REQUEST_BYTES, MountRef};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::{
+    error::{Context, Error, Result},
+    output::{self, Stream},
+};
+
+const SEED_NAMES: [&str; 4] = ["amodal", "ap", "agentport", "evident"];
+
+#[derive(Clone, clap::Args)]
+pub struct WhichMount {
+    /// The mount [default: the working directory's, else the only one]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub mount: Option<String>,
+}
+
+impl WhichMount {
+    pub fn reference(&self) -> MountRef {
+        mount_ref(self.mount.clone())
+    }
+}
+
+pub fn mount_ref(name: Option<String>) -> MountRef {
+    MountRef { name, cwd: env::current_dir().unwrap_or_default().to_string_lossy().into() }
+}
+
+pub fn variables() -> HashMap<String, String> {
+    env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect()
+}
+
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn caller() -> Result<Caller> {
+    Ok(Caller {
+        cwd: env::current_dir().cannot("find the working directory")?.to_string_lossy().into(),
+        env: variables(),
+    })
+}
+
+/// Whether this was started under the name of one of the tools that roost stands in for.
+pub fn has_borrowed_name() -> bool {
+    env::args_os().next().is_some_and(|path| SEED_NAMES.iter().any(|name| Path::new(&path).ends_with(name)))
+}
+
+/// Whether there is somebody to ask.
+pub fn is_attended() -> bool {
+    io::stdin().is_terminal() && Stream::Err.is_terminal()
+}
+
+pub fn ask(question: &str) -> Result<String> {
+    Stream::Err.write(&format!("{question} "))?;
+    let mut answer = String::new();
+    match io::stdin().read_line(&mut answer)? {
+        0 => Err(Error::new("no answer was given")),
+        _ => Ok(answer.trim().to_owned()),
+    }
+}
+
+pub fn ask_secret(question: &str) -> Result<String> {
+    let secret = rpassword::prompt_password(format!("{question} (not shown): ")).cannot("read from the terminal")?;
+    Some(secret.trim().to_owned()).filter(|secret| !secret.is_empty()).ok_or_else(|| Error::new("nothing was entered"))
+}
+
+pub fn read_stdin() -> Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes).cannot("read stdin")?;
+    check_size(bytes.len())?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (_, _, true) => Err(Error::new("stdin is not UTF-8 text, nor UTF-16 with a byte order mark")),
+    }
+}
+
+pub fn check_size(bytes: usize) -> Result {
+    match bytes {
+        ..=MAX_REQUEST_BYTES => Ok(()),
+        _ => Err(Error::new(format!(
+            "the input is larger than the {} MiB that a request may be",
+            MAX_REQUEST_BYTES >> 20
+        ))),
+    }
+}
+
+/// The URL has been printed by now, so a machine without a browser only gets a warning.
+pub fn open_browser(url: &str) {
+    let program =
+        variable("BROWSER").unwrap_or_else(|| if cfg!(target_os = "macos") { "open" } else { "xdg-open" }.into());
+    let started =
+        Command::new(&program).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    if let Err(error) = started {
+        output::warn(format_args!("no browser was opened: {program}: {error}"));
+    }
+}
+
+/// Ctrl-C, and the signals that ask a program to leave.
+pub struct Signals([Signal; 3]);
+
+#[derive(PartialEq)]
+pub enum Interruption {
+    CtrlC,
+    Leave,
+}
+
+impl Signals {
+    pub fn catch() -> Result<Self> {
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
+    }
+
+    pub async fn next(&mut self) -> Interruption {
+        let [interrupt, terminate, hangup] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => Interruption::CtrlC,
+            _ = terminate.recv() => Interruption::Leave,
+            _ = hangup.recv() => Interruption::Leave,
+        }
+    }
+}

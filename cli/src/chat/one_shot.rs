@@ -1,0 +1,103 @@
+//! One message and its answer.
+
+use roost_proto::{EndReason, SendRequest, SessionRef, TurnEnded, Update, Usage, update::Kind};
+use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{
+    Transcript, ending,
+    record::{Call, messages},
+    with_model,
+};
+use crate::{
+    daemon::Daemon,
+    error::{Error, Result},
+    output::{self, Output, Stream},
+};
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    session_id: &'a str,
+    text: String,
+    #[serde(flatten)]
+    ended: &'a TurnEnded,
+    tool_calls: Vec<Call>,
+    /// Null if a provider did not report it.
+    usage: Option<Usage>,
+}
+
+pub async fn run(out: Output, request: SendRequest) -> Result {
+    let daemon = Daemon::connect().await?;
+    let mut stream =
+        with_model(&daemon, || (), async || daemon.sessions().chat(request.clone()).await).await?.into_inner();
+    let mut ctrl_c = signal(SignalKind::interrupt())?;
+    let (mut transcript, mut events, mut id) = (Transcript::answers(), Vec::new(), String::new());
+    let mut has_turn = false;
+    let ended = loop {
+        let update = tokio::select! {
+            update = stream.message() => update.map_err(Error::from).and_then(|update| update.ok_or(Error::Disconnected)),
+            _ = ctrl_c.recv(), if !id.is_empty() => {
+                // The turn that is running may be somebody else's.
+                if !has_turn {
+                    return Err(Error::new(format!("stopped waiting; the message stays queued in session {id}")));
+                }
+                daemon.sessions().cancel(SessionRef { id: Some(id.clone()), ..Default::default() }).await?;
+                continue;
+            }
+        };
+        let update = match update {
+            Err(Error::Disconnected) if !id.is_empty() => {
+                transcript.end_line()?;
+                return Err(Error::new("the daemon went away before the answer was finished").hint(resume(&id)));
+            }
+            update => update?,
+        };
+        id.clone_from(&update.session_id);
+        if out.is_human() {
+            transcript.show(&update)?;
+        }
+        match update.kind {
+            Some(Kind::TurnEnded(ended)) => break ended,
+            Some(Kind::TurnStarted(_) | Kind::Joined(_)) => has_turn = true,
+            Some(Kind::Assistant(_) | Kind::ToolResult(_)) if !out.is_human() => events.push(update),
+            _ => {}
+        }
+    };
+    out.result(&reply(&id, &ended, events), String::new)?;
+    match ending(&ended) {
+        Some(why) if ended.reason() == EndReason::Cancelled => {
+            Err(Error::new(format!("the turn was {why}")).hint(resume(&id)))
+        }
+        Some(why) => Err(Error::new(why).hint(resume(&id))),
+        None if out.is_human() && Stream::Err.is_terminal() => {
+            output::note(format_args!("session {id}"));
+            Ok(())
+        }
+        None => Ok(()),
+    }
+}
+
+fn resume(id: &str) -> String {
+    format!("the history is kept; go on with `roost chat --session {id}`")
+}
+
+fn reply<'a>(session_id: &'a str, ended: &'a TurnEnded, events: Vec<Update>) -> Reply<'a> {
+    let answers = messages(events);
+    let usage = answers.iter().try_fold(Usage::default(), |sum, answer| {
+        let more = answer.usage?;
+        Some(Usage {
+            input_tokens: sum.input_tokens + more.input_tokens,
+            cache_read_tokens: sum.cache_read_tokens + more.cache_read_tokens,
+            cache_write_tokens: sum.cache_write_tokens + more.cache_write_tokens,
+            output_tokens: sum.output_tokens + more.output_tokens,
+        })
+    });
+    let texts: Vec<_> = answers.iter().map(|answer| answer.text.as_str()).filter(|text| !text.is_empty()).collect();
+    Reply {
+        session_id,
+        text: texts.join("\n\n"),
+        ended,
+        usage,
+        tool_calls: answers.into_iter().flat_map(|answer| answer.tool_calls).collect(),
+    }
+}

@@ -1,0 +1,92 @@
+//! `roost daemon` and `roost console`.
+
+use roost_proto::{DaemonStatus, Empty, Home};
+use serde_json::json;
+
+use super::mounts::note_wait;
+use crate::{
+    caller,
+    daemon::{self, Daemon},
+    error::{Error, Result},
+    output::{self, Output},
+    service::Installed,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start it, unless it is running; any command that needs it does this
+    Start,
+    /// Let running turns end, then stop it; its mounts come back with it
+    Stop,
+    /// Stop it and start it again
+    Restart,
+    /// Say whether it is running, without starting it; exits 1 if not
+    Status,
+}
+
+pub async fn run(out: Output, command: Command) -> Result {
+    let home = Home::from_env()?;
+    let daemon = match command {
+        Command::Start => daemon::start(&home, false).await?.0,
+        Command::Stop => {
+            let was_running = stop(&home).await?;
+            let human = || format!("The daemon {}", if was_running { "has stopped" } else { "was not running" });
+            return out.result(&json!({"stopped": was_running}), human);
+        }
+        Command::Restart => {
+            stop(&home).await?;
+            daemon::start(&home, false).await?.0
+        }
+        Command::Status => {
+            let down = || Error::new("the daemon is not running").hint("start it with `roost daemon start`");
+            Daemon::if_running(&home).await?.ok_or_else(down)?
+        }
+    };
+    let status = daemon.status().await?;
+    out.result(&status, || describe(&status))?;
+    match status.store_error {
+        Some(why) if !matches!(command, Command::Status) => {
+            Err(Error::new(format!("the daemon cannot open its store: {why}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns whether it was running.
+pub async fn stop(home: &Home) -> Result<bool> {
+    let running = Daemon::if_running(home).await?;
+    if let Some(daemon) = &running {
+        note_wait(daemon.status().await.map_or(0, |status| status.running_turns));
+        Installed::read(home)?.map(|service| service.stop()).transpose()?;
+        // This reaches a daemon that was started by hand beside the service, too.
+        match daemon.itself().stop(Empty {}).await.map_err(Error::from) {
+            Ok(_) | Err(Error::Disconnected) => daemon::wait_for_exit(home).await?,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(running.is_some())
+}
+
+fn describe(status: &DaemonStatus) -> String {
+    let (mounts, turns) = (output::count(status.mounts, "mount"), output::count(status.running_turns, "turn"));
+    output::fields([
+        ("State", Some(if status.draining { "stopping" } else { "running" }.into())),
+        ("Version", Some(status.version.clone())),
+        ("Process", Some(format!("{}, started {}", status.pid, output::ago(status.started_at)))),
+        ("Running", Some(format!("{mounts}, {turns}"))),
+        ("Socket", Some(status.socket.clone())),
+        ("Console", status.url.clone()),
+        ("Store error", status.store_error.clone()),
+    ])
+}
+
+pub async fn console(out: Output, no_open: bool) -> Result {
+    let status = Daemon::connect().await?.status().await?;
+    let url =
+        status.url.as_ref().ok_or_else(|| Error::new(format!("the console is down: {}", status.store_error())))?;
+    out.result(&json!({ "url": url }), || url.clone())?;
+    if !no_open {
+        caller::open_browser(url);
+    }
+    Ok(())
+}

@@ -1,0 +1,270 @@
+//! `roost dev`.
+
+use std::{
+    process::Child,
+    time::{Duration, Instant},
+};
+
+use roost_proto::{DevRequest, Home, Level, LogsRequest, Mount, MountRef, Mounted};
+use serde::Serialize;
+use tonic::Streaming;
+
+use super::{agent::print_problems, logs};
+use crate::{
+    caller::{self, Signals},
+    daemon::{self, Daemon},
+    error::{Error, Result},
+    output::{self, Output, Paint, Stream},
+};
+
+/// A daemon that has not begun to stop by then is still needed by someone.
+const TIME_TO_BEGIN_STOPPING: Duration = Duration::from_millis(300);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent directory
+    #[arg(default_value = ".")]
+    path: String,
+    /// Return once the agent is ready, and leave it running
+    #[arg(short, long, conflicts_with = "foreground")]
+    detach: bool,
+    /// Stop the agent when this command ends
+    #[arg(long)]
+    foreground: bool,
+    /// What to call the mount [default: the directory's name]
+    #[arg(long)]
+    name: Option<String>,
+    /// The port; 0 picks a free one [default: the first free one from 3847]
+    #[arg(long)]
+    port: Option<u16>,
+    /// The address to listen on; beyond loopback, requests need the key that is printed [default: 127.0.0.1]
+    #[arg(long)]
+    host: Option<String>,
+    /// Let the pages of this origin call the API; may be repeated
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// The scope of requests that name none [default: local]
+    #[arg(long)]
+    scope: Option<String>,
+    /// Do not reload when files change
+    #[arg(long)]
+    no_watch: bool,
+    /// Open the chat page in a browser
+    #[arg(long)]
+    open: bool,
+    /// Also log each model call, tool call and refused request
+    #[arg(short = 'V', long, conflicts_with = "quiet")]
+    verbose: bool,
+    /// Show errors only
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    hub: HubFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Model")]
+struct ModelFlags {
+    /// The model [default: MODEL, else amodal.json's, else the one that `roost model set` saved]
+    #[arg(long)]
+    model: Option<String>,
+    /// anthropic, google, openai, openai-chat, openai-responses or ollama [default: LLM_PROVIDER, else by the model's name]
+    #[arg(long)]
+    provider: Option<String>,
+    /// Another endpoint for the model [default: LLM_BASE_URL, else OPENAI_BASE_URL]
+    #[arg(long, value_name = "URL")]
+    base_url: Option<String>,
+    /// The model to turn to in an outage or at a rate limit [default: ROOST_FALLBACK_MODEL]
+    #[arg(long, value_name = "MODEL")]
+    fallback_model: Option<String>,
+}
+
+/// Without a hub, what each `--no-` flag asks for is what happens, and the others cannot be done.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Hub")]
+struct HubFlags {
+    /// Call models through a hub's gateway
+    #[arg(long, overrides_with = "no_gateway")]
+    gateway: bool,
+    /// Call models with local credentials
+    #[arg(long)]
+    no_gateway: bool,
+    /// The organisation for gateway calls
+    #[arg(long)]
+    org: Option<String>,
+    /// Export traces to a hub
+    #[arg(long, overrides_with = "no_traces")]
+    traces: bool,
+    /// Export no traces
+    #[arg(long)]
+    no_traces: bool,
+    /// Copy sessions to a hub
+    #[arg(long, overrides_with = "no_sync_sessions")]
+    sync_sessions: bool,
+    /// Keep sessions on this machine
+    #[arg(long)]
+    no_sync_sessions: bool,
+    /// Use a hub's OAuth bindings
+    #[arg(long)]
+    oauth_cloud: bool,
+}
+
+impl HubFlags {
+    fn check(&self) -> Result {
+        let asked = [
+            ("--gateway", self.gateway),
+            ("--org", self.org.is_some()),
+            ("--traces", self.traces),
+            ("--sync-sessions", self.sync_sessions),
+            ("--oauth-cloud", self.oauth_cloud),
+        ];
+        match asked.iter().find(|(_, is_given)| *is_given) {
+            Some((flag, _)) => {
+                Err(Error::new(format!("{flag} needs a hub, which this version of roost does not have"))
+                    .hint("leave it out to run locally"))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+pub async fn run(out: Output, args: Args) -> Result {
+    args.hub.check()?;
+    let foreground = args.foreground || !args.detach && (caller::has_borrowed_name() || std::process::id() == 1);
+    let mut signals = Signals::catch()?;
+    let request = DevRequest {
+        dir: args.path,
+        caller: Some(caller::caller()?),
+        name: args.name,
+        host: args.host,
+        port: args.port.map(u32::from),
+        model: args.model.model,
+        provider: args.model.provider,
+        base_url: args.model.base_url,
+        fallback_model: args.model.fallback_model,
+        scope: args.scope,
+        no_watch: args.no_watch,
+        allow_origins: args.allow_origin,
+        foreground,
+    };
+    let starting = async {
+        let (daemon, child) = daemon::start(&Home::from_env()?, foreground).await?;
+        let mut tie = daemon.mounts().dev(request).await?.into_inner();
+        Result::Ok((tie.message().await?.ok_or(Error::Disconnected)?, tie, daemon, child))
+    };
+    let (Mounted { mount, tied, key, since }, tie, daemon, child) = tokio::select! {
+        started = starting => started?,
+        _ = signals.next() => return Err(Error::new("interrupted while the agent was being mounted")),
+    };
+    let mount = mount.unwrap_or_default();
+    announce(out, &mount, key.as_deref(), args.quiet, args.detach)?;
+    if args.open {
+        caller::open_browser(&page_url(&mount, key.as_deref()));
+    }
+    if args.detach {
+        return Ok(());
+    }
+
+    // The directory finds the mount whatever it is renamed to meanwhile.
+    let which = MountRef { name: None, cwd: mount.dir };
+    let level = if args.quiet {
+        Level::Error
+    } else if args.verbose {
+        Level::Debug
+    } else {
+        Level::Info
+    };
+    let request =
+        LogsRequest { mount: Some(which.clone()), follow: true, lines: u32::MAX, level: level.into(), after: since };
+    let following = logs::show(out, daemon.clone(), request);
+    if tied {
+        let outcome = hold(&daemon, which, tie, following, &mut signals).await;
+        wait_for_own_daemon(&daemon, child).await;
+        return outcome;
+    }
+    tokio::select! {
+        ended = following => ended,
+        _ = signals.next() => {
+            if !args.quiet {
+                output::note(format_args!("\n{0} is still running; stop it with `roost stop {0}`", mount.name));
+            }
+            Ok(())
+        }
+    }
+}
+
+/// Keeps a tied mount running until something ends this command, and then waits for it to stop.
+async fn hold(
+    daemon: &Daemon,
+    which: MountRef,
+    mut tie: Streaming<Mounted>,
+    following: impl Future<Output = Result>,
+    signals: &mut Signals,
+) -> Result {
+    let mut following = std::pin::pin!(async {
+        following.await?;
+        std::future::pending().await
+    });
+    tokio::select! {
+        ended = tie.message() => return Ok(ended.map(drop)?),
+        failed = &mut following => return failed,
+        _ = signals.next() => {}
+    }
+    let mut mounts = daemon.mounts();
+    tokio::select! {
+        stopped = mounts.stop(which) => Ok(stopped.map(drop)?),
+        failed = following => failed,
+        _ = signals.next() => Ok(()),
+    }
+}
+
+/// In a container the daemon dies with this command, so it gets the time to leave by itself.
+async fn wait_for_own_daemon(daemon: &Daemon, child: Option<Child>) {
+    let (Some(mut child), began) = (child, Instant::now()) else { return };
+    while matches!(child.try_wait(), Ok(None)) {
+        if began.elapsed() > TIME_TO_BEGIN_STOPPING && daemon.status().await.is_ok_and(|status| !status.draining) {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}
+
+fn page_url(mount: &Mount, key: Option<&str>) -> String {
+    format!("{}{}", mount.url(), key.map(|key| format!("/#key={key}")).unwrap_or_default())
+}
+
+fn announce(out: Output, mount: &Mount, key: Option<&str>, quiet: bool, detach: bool) -> Result {
+    #[derive(Serialize)]
+    struct Ready<'a> {
+        #[serde(flatten)]
+        mount: &'a Mount,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        key: Option<&'a str>,
+    }
+    let banner = || {
+        // The key is shown this once, so not even --quiet may hide it.
+        if quiet {
+            return output::fields([("Key", key.map(Into::into))]);
+        }
+        let fields = output::fields([
+            ("URL", Some(page_url(mount, key))),
+            ("Key", key.map(Into::into)),
+            ("Model", Some(mount.model.clone().unwrap_or_else(|| "none yet".into()))),
+            ("Route", mount.route.clone()),
+            ("Fallback", mount.fallback_model.clone()),
+            ("Scope", Some(mount.scope.clone())),
+            ("Reload", Some(if mount.watching { format!("on every save in {}", mount.dir) } else { "off".into() })),
+            ("Chat", Some(format!("roost chat --mount {}", mount.name))),
+        ]);
+        format!("{} is running\n  {}", Stream::Out.paint(Paint::Strong, &mount.name), fields.replace('\n', "\n  "))
+    };
+    let ready = Ready { mount, key };
+    if detach { out.result(&ready, banner) } else { out.item(&ready, banner) }?;
+    if !quiet {
+        print_problems(&mount.errors, &mount.warnings);
+        mount.model_problem.iter().for_each(output::warn);
+    }
+    Ok(())
+}

@@ -1,0 +1,12 @@
+//! The commands that are one or two RPCs and their rendering.
+
+pub mod agent;
+pub mod completions;
+pub mod daemon;
+pub mod dev;
+pub mod env;
+pub mod logs;
+pub mod model;
+pub mod mounts;
+pub mod sessions;
+pub mod stores;

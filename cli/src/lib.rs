@@ -1,0 +1,63 @@
+//! The `roost` command: it parses arguments, makes RPCs and prints the answers.
+//!
+//! Invariants: it opens no store and makes no network request. Results go to stdout and all else to stderr, and only
+//! `main` prints an error or picks the exit code.
+
+mod caller;
+mod chat;
+mod commands;
+mod daemon;
+mod error;
+mod grammar;
+mod output;
+mod service;
+
+use std::process::ExitCode;
+
+use crate::{
+    commands::{agent, completions, daemon as daemon_commands, dev, env, logs, model, mounts, sessions, stores},
+    error::Result,
+    grammar::{Cli, Command},
+    output::Output,
+};
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::from_args() {
+        Ok(cli) => cli,
+        Err(usage) => {
+            let _ = usage.print();
+            return ExitCode::from(u8::from(usage.use_stderr()));
+        }
+    };
+    let outcome =
+        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
+            let outcome = runtime.block_on(run(cli.output(), cli.command));
+            runtime.shutdown_background();
+            outcome
+        });
+    outcome.map_or_else(|error| error.report(), |()| ExitCode::SUCCESS)
+}
+
+async fn run(out: Output, command: Command) -> Result {
+    match command {
+        Command::Init(args) => agent::init(out, args),
+        Command::Check(args) => agent::check(out, args).await,
+        Command::Dev(args) => dev::run(out, *args).await,
+        Command::Chat(args) => chat::chat(out, args).await,
+        Command::Attach(args) => chat::attach(out, args).await,
+        Command::Sessions(command) => sessions::run(out, command).await,
+        Command::Stores(args) => stores::run(out, args).await,
+        Command::Ps => mounts::ps(out).await,
+        Command::Start(name) => mounts::start(out, name).await,
+        Command::Stop(name) => mounts::stop(out, name).await,
+        Command::Restart(name) => mounts::restart(out, name).await,
+        Command::Rm(args) => mounts::remove(out, args).await,
+        Command::Logs(args) => logs::run(out, args).await,
+        Command::Env(args) => env::run(out, args).await,
+        Command::Model(command) => model::run(out, command).await,
+        Command::Daemon(command) => daemon_commands::run(out, command).await,
+        Command::Console { no_open } => daemon_commands::console(out, no_open).await,
+        Command::Service(command) => service::run(out, command).await,
+        Command::Completions { shell } => completions::run(shell),
+    }
+}

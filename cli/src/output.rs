@@ -1,0 +1,183 @@
+//! Printing: the three formats, colour, tables, and keeping other people's text from steering the terminal.
+
+use std::{
+    borrow::Cow,
+    env,
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+    sync::LazyLock,
+};
+
+use anstyle::{AnsiColor, Style};
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::error::{Context, Result};
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Human,
+    Json,
+    Toon,
+}
+
+#[derive(Clone, Copy)]
+pub struct Output(pub Format);
+
+impl Output {
+    pub fn is_human(self) -> bool {
+        self.0 == Format::Human
+    }
+
+    /// Prints a command's result.
+    pub fn result(self, value: &impl Serialize, human: impl FnOnce() -> String) -> Result {
+        match self.0 {
+            Format::Json => line(&serde_json::to_string_pretty(value).cannot("write JSON")?),
+            _ => self.item(value, human),
+        }
+    }
+
+    /// Prints one of a series. In JSON it takes one line.
+    pub fn item(self, value: &impl Serialize, human: impl FnOnce() -> String) -> Result {
+        match self.0 {
+            Format::Human => Some(human()).filter(|text| !text.is_empty()).map_or(Ok(()), |text| line(&text)),
+            Format::Json => line(&serde_json::to_string(value).cannot("write JSON")?),
+            Format::Toon => line(&toon_format::encode_default(value).cannot("write TOON")?),
+        }
+    }
+
+    /// Prints a list as a table or, if it is empty, says so on stderr.
+    pub fn list<T: Serialize, const N: usize>(
+        self,
+        items: &[T],
+        headings: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+        if_empty: &str,
+    ) -> Result {
+        if items.is_empty() && self.is_human() {
+            note(if_empty);
+            return Ok(());
+        }
+        self.result(&items, || {
+            let table = table([headings.map(String::from)].into_iter().chain(items.iter().map(row)));
+            let (head, rows) = table.split_once('\n').unwrap_or((&table, ""));
+            format!("{}\n{rows}", Stream::Out.paint(Paint::Faint, head))
+        })
+    }
+}
+
+pub fn line(text: &str) -> Result {
+    Stream::Out.write(&[text, "\n"].concat())
+}
+
+/// Tells the user something that is not a result.
+pub fn note(text: impl Display) {
+    let _ = Stream::Err.write(&format!("{}\n", Stream::Err.paint(Paint::Faint, &harmless(&text.to_string()))));
+}
+
+pub fn warn(text: impl Display) {
+    labelled(Paint::Warning, "warning", text);
+}
+
+pub fn labelled(paint: Paint, label: &str, text: impl Display) {
+    let _ = Stream::Err.write(&format!(
+        "{} {}\n",
+        Stream::Err.paint(paint, &format!("{label}:")),
+        harmless(&text.to_string())
+    ));
+}
+
+#[derive(Clone, Copy)]
+pub enum Paint {
+    Strong,
+    Faint,
+    Accent,
+    Warning,
+    Bad,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+impl Stream {
+    pub fn is_terminal(self) -> bool {
+        static TERMINALS: LazyLock<[bool; 2]> =
+            LazyLock::new(|| [io::stdout().is_terminal(), io::stderr().is_terminal()]);
+        TERMINALS[self as usize]
+    }
+
+    pub fn paint(self, paint: Paint, text: &str) -> String {
+        let is_plain = env::var_os("NO_COLOR").is_some_and(|set| !set.is_empty())
+            || env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let style = match paint {
+            _ if is_plain || !self.is_terminal() => Style::new(),
+            Paint::Strong => Style::new().bold(),
+            Paint::Faint => Style::new().dimmed(),
+            Paint::Accent => AnsiColor::Cyan.on_default().bold(),
+            Paint::Warning => AnsiColor::Yellow.on_default().bold(),
+            Paint::Bad => AnsiColor::Red.on_default().bold(),
+        };
+        format!("{style}{text}{style:#}")
+    }
+
+    /// Text as it is for a pipe, and made harmless for a terminal.
+    pub fn guard(self, text: &str) -> Cow<'_, str> {
+        if self.is_terminal() { harmless(text) } else { text.into() }
+    }
+
+    pub fn write(self, text: &str) -> Result {
+        match self {
+            Self::Out => io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush())?,
+            Self::Err => io::stderr().write_all(text.as_bytes())?,
+        }
+        Ok(())
+    }
+}
+
+/// Without the characters by which text could move the cursor, or set the title or the clipboard.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() && !matches!(c, '\n' | '\t');
+    if text.contains(steers) { text.replace('\r', "").replace(steers, "\u{fffd}").into() } else { text.into() }
+}
+
+/// On one line, and no longer than `most` characters.
+pub fn clipped(text: &str, most: usize) -> String {
+    let ellipsis = if text.chars().nth(most).is_some() { "…" } else { "" };
+    harmless(&format!("{text:.most$}{ellipsis}")).replace(['\n', '\t'], " ")
+}
+
+pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| clipped(&cell, 1000))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table.trim_fmt()
+}
+
+/// Labelled values, one a line. Those that are `None` are left out.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+    table(fields.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?])))
+}
+
+/// An enum's name as JSON spells it.
+pub fn name_of(value: impl Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| Some(name.as_str()?.to_owned())).unwrap_or_default()
+}
+
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or_default() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+pub fn ago(time: Option<roost_proto::Timestamp>) -> String {
+    match jiff::Timestamp::now().as_second() - time.unwrap_or_default().seconds {
+        ..60 => "just now".into(),
+        seconds @ 60..3600 => format!("{} min ago", seconds / 60),
+        seconds @ 3600..172_800 => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} days ago", seconds / 86_400),
+    }
+}
