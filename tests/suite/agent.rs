@@ -1,0 +1,125 @@
+//! Agent directories: `init`, `check`, and what a model is told.
+
+use std::fs;
+
+use crate::support::*;
+
+#[test]
+fn the_starter_passes_its_check_and_is_never_overwritten() {
+    let world = World::new();
+    let report = world.json("check notes");
+    assert_eq!((&report["ok"], &report["errors"], &report["warnings"]), (&json!(true), &json!([]), &json!([])));
+    assert_eq!(
+        [&report["agents"], &report["skills"], &report["stores"]],
+        [&json!(["default"]), &json!(["review"]), &json!(["notes"])]
+    );
+    assert_has(world.ok("check notes -o toon"), "agents[1]: default");
+
+    world.write("other/stores/notes.json", "mine");
+    assert_has(world.fails("init other"), "exists already, and nothing was written");
+    assert_eq!(world.files("other").into_values().collect::<Vec<_>>(), [b"mine"]);
+}
+
+#[test]
+fn usage_errors_exit_1_and_help_exits_0() {
+    let world = World::new();
+    assert_has(world.fails("dev --port many"), "--port");
+    assert_has(world.fails("nonsense"), "unrecognized subcommand");
+    assert!(world.ok("--help").lines().count() <= 30);
+    assert_eq!(world.ok("--version"), format!("roost {}\n", env!("CARGO_PKG_VERSION")));
+    assert_has(world.ok("completions zsh"), "--allow-origin");
+}
+
+#[test]
+fn errors_name_the_file_and_the_line() {
+    let world = World::new();
+    world.write("notes/amodal.json", "{\n  \"name\": \"n\",\n  \"version\": 1\n}");
+    world.write(
+        "notes/amodal/stores/loans.json",
+        "{\n\"key\": \"{id}\",\n\"schema\": {\"id\": {\"type\": \"string\"},}\n}",
+    );
+    world.write("notes/agents/default/agent.json", "{\n\n\"stores\": {\"notes\": \"all\"}}");
+    let ran = world.run("check notes --json");
+    let errors = &serde_json::from_str::<Value>(&ran.stdout).unwrap()["errors"];
+    assert_eq!(ran.code, 1);
+    assert_eq!(column(errors, "file"), ["amodal.json", "amodal/stores/loans.json", "agents/default/agent.json"]);
+    assert_eq!(column(errors, "line"), [3, 3, 3]);
+    assert_has(world.fails("dev -d notes"), "amodal/stores/loans.json:3: not valid JSON");
+    assert_eq!(world.json("ps"), json!([]));
+}
+
+#[test]
+fn a_directory_that_is_no_agent_says_how_to_make_one() {
+    let world = World::new();
+    fs::create_dir(world.path("empty")).unwrap();
+    for command in ["check empty", "dev -d empty", "dev -d missing"] {
+        assert_has(world.fails(command), "roost init");
+    }
+}
+
+#[test]
+fn start_up_checks_cover_both_roots() {
+    let mut world = World::new();
+    world.write("notes/tools/a/tool.json", r#"{"env": ["TOOL_TOP"]}"#);
+    world.write("notes/amodal/tools/b/tool.json", r#"{"env": ["TOOL_INNER", "IS_SET"]}"#);
+    world.write("notes/connections/c/spec.json", r#"{"auth": {"token": "env:CONNECTION_TOP"}}"#);
+    world.write("notes/amodal/connections/d/spec.json", r#"{"baseUrl": "env:CONNECTION_INNER"}"#);
+    world.write("notes/package.json", r#"{"dependencies": {"left-pad": "1"}}"#);
+    let ran = world.set("IS_SET", "yes").run("dev -d notes --port 0 --model claude-x");
+    assert_eq!(ran.code, 0);
+    for missing in ["TOOL_TOP", "TOOL_INNER", "CONNECTION_TOP", "CONNECTION_INNER", "left-pad", "ANTHROPIC_API_KEY"] {
+        assert_has(&ran.stderr, missing);
+    }
+    assert_lacks(ran.stderr, "IS_SET");
+}
+
+#[test]
+fn a_model_is_told_of_both_roots_and_only_of_its_own_grants() {
+    let (world, _) = World::mounted();
+    world.write("notes/amodal/knowledge/hours.md", "# Hours\nOpen at nine.");
+    world.write(
+        "notes/amodal/skills/lend/SKILL.md",
+        "# Skill: Lend a book\nLends.\nTrigger: a loan\n\n## Steps\nStamp it.",
+    );
+    world.write("notes/amodal/agents/clerk/AGENT.md", "Be a clerk.");
+    world.write(
+        "notes/amodal/agents/clerk/agent.json",
+        r#"{"skills": ["lend"], "stores": {"notes": "read"}, "tools": ["load_knowledge"]}"#,
+    );
+    world.dev("notes");
+    world.model.script([Reply::call("load_knowledge", json!({"name": "hours"}))
+        .and_call("store__notes__set", json!({"value": {"slug": "a"}}))]);
+
+    let calls = &world.json("chat --agent clerk hello")["tool_calls"];
+    assert_eq!(
+        column(calls, "output"),
+        [
+            json!({"name": "hours", "title": "Hours", "content": "# Hours\nOpen at nine."}),
+            json!("this agent is not granted `store__notes__set`")
+        ]
+    );
+    let seen = world.model.last();
+    assert_eq!(seen.tools, ["load_knowledge", "store__notes__get", "store__notes__list", "store__notes__query"]);
+    let places = ["Be a clerk.", "Stamp it.", "Open at nine.", "# Stores"].map(|part| seen.system.find(part).unwrap());
+    assert!(places.is_sorted());
+    assert_lacks(&seen.system, "Goes through the open to-dos");
+
+    world.ok("chat --continue again");
+    assert_has(world.model.last().system, "Be a clerk.");
+    assert_has(world.fails("chat --agent nobody hello"), "there is no agent `nobody`; name one of `clerk`, `default`");
+}
+
+#[test]
+fn files_as_windows_saves_them_give_the_same_agent() {
+    let (world, _) = World::mounted();
+    world.ok("chat hello");
+    let clean = world.model.last();
+    for (index, (path, bytes)) in world.files("notes").into_iter().enumerate() {
+        let text = format!("\u{feff}{}", String::from_utf8(bytes).unwrap().replace('\n', "\r\n"));
+        let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        fs::write(path, if index % 2 == 0 { text.into_bytes() } else { utf16 }).unwrap();
+    }
+    world.dev("notes");
+    world.ok("chat hello");
+    assert_eq!(world.model.last().body, clean.body);
+}

@@ -1,0 +1,111 @@
+//! Chromium, through WebDriver.
+
+use std::{env, fs, path::Path};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+
+use super::{Api, Running, World, eventually, text, wait_for_text};
+
+pub struct Browser {
+    session: Api,
+    _driver: Running,
+}
+
+impl Browser {
+    pub fn open(world: &World, url: &str) -> Self {
+        let driver = Running::start(&mut world.program("chromedriver", "--port=0"));
+        let said = driver.wait_for("started successfully on port").stdout();
+        let port = said.trim().trim_end_matches('.').rsplit(' ').next().unwrap();
+        let api = Api::at(&format!("http://127.0.0.1:{port}/session"));
+        let profile = format!("--user-data-dir={}", world.path(&format!("browser-{port}")).display());
+        let flags = [
+            "--headless=new",
+            "--no-sandbox",
+            "--disable-dev-shm-usage",
+            "--window-size=1100,760",
+            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            &profile,
+        ];
+        let wanted = json!({"goog:chromeOptions": {"args": flags}, "goog:loggingPrefs": {"browser": "ALL"}});
+        let created = api.ok("POST ", json!({"capabilities": {"alwaysMatch": wanted}}));
+        let browser = Self {
+            session: Api::at(&format!("{}/{}", api.url, text(&created["value"]["sessionId"]))),
+            _driver: driver,
+        };
+        browser.go(url);
+        browser
+    }
+
+    pub fn go(&self, url: &str) {
+        self.session.ok("POST /url", json!({ "url": url }));
+    }
+
+    pub fn eval(&self, script: &str) -> Value {
+        self.session.ok("POST /execute/sync", json!({"script": script, "args": []}))["value"].take()
+    }
+
+    /// The text of all the elements that match.
+    pub fn text(&self, selector: &str) -> String {
+        text(&self.eval(&format!(
+            "return [...document.querySelectorAll({})].map(e => e.innerText).join('\\n')",
+            json!(selector)
+        )))
+        .into()
+    }
+
+    #[track_caller]
+    pub fn wait_for(&self, selector: &str, wanted: &str) -> &Self {
+        wait_for_text(wanted, || self.text(selector));
+        self
+    }
+
+    /// Acts on an element once it is there and takes the action.
+    #[track_caller]
+    fn act(&self, selector: &str, action: &str, body: Value) -> &Self {
+        eventually(|| {
+            let (_, found) = self.session.send("POST /element", json!({"using": "css selector", "value": selector}));
+            let id = found["value"]["element-6066-11e4-a52e-4f735466cecf"]
+                .as_str()
+                .ok_or_else(|| format!("no {selector}"))?;
+            let (status, outcome) = self.session.send(&format!("POST /element/{id}/{action}"), body.clone());
+            if status == 200 { Ok(self) } else { Err(outcome.to_string()) }
+        })
+    }
+
+    #[track_caller]
+    pub fn click(&self, selector: &str) -> &Self {
+        self.act(selector, "click", json!({}))
+    }
+
+    #[track_caller]
+    pub fn say(&self, message: &str) -> &Self {
+        self.act("#message", "value", json!({"text": format!("{message}\u{e007}")}))
+    }
+
+    /// What the page's scripts threw, and what its policy blocked.
+    pub fn faults(&self) -> Vec<Value> {
+        let log = self.session.ok("POST /se/log", json!({"type": "browser"}));
+        log["value"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["source"] != "network" && entry["level"] == "SEVERE")
+            .cloned()
+            .collect()
+    }
+
+    /// Saves a picture if ROOST_SCREENSHOTS names a directory.
+    pub fn screenshot(&self, name: &str) {
+        if let Some(dir) = env::var_os("ROOST_SCREENSHOTS") {
+            let picture = BASE64_STANDARD.decode(text(&self.session.get("/screenshot")["value"])).unwrap();
+            fs::write(Path::new(&dir).join(format!("{name}.png")), picture).unwrap();
+        }
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        let _ = self.session.request("DELETE ").send();
+    }
+}

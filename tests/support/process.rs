@@ -1,0 +1,84 @@
+//! A program that runs while the test goes on.
+
+use std::{
+    io::Read,
+    process::{Child, Command, Stdio},
+    sync::{Arc, Mutex},
+    thread::{self, JoinHandle},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{eventually, wait_for_text};
+
+pub struct Running {
+    child: Child,
+    output: [Arc<Mutex<Vec<u8>>>; 2],
+    readers: Vec<JoinHandle<()>>,
+}
+
+pub fn signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
+}
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap_or_else(|why| panic!("{command:?}: {why}"));
+        let pipes: [Box<dyn Read + Send>; 2] =
+            [Box::new(child.stdout.take().unwrap()), Box::new(child.stderr.take().unwrap())];
+        let output: [Arc<Mutex<Vec<u8>>>; 2] = Default::default();
+        let readers = pipes.into_iter().zip(output.clone()).map(|(mut pipe, kept)| {
+            thread::spawn(move || {
+                let mut chunk = [0; 8192];
+                while let Ok(length @ 1..) = pipe.read(&mut chunk) {
+                    kept.lock().unwrap().extend(&chunk[..length]);
+                }
+            })
+        });
+        Self { child, readers: readers.collect(), output }
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&self.output[0].lock().unwrap()).into()
+    }
+
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.output[1].lock().unwrap()).into()
+    }
+
+    /// Waits for text on stdout or stderr.
+    #[track_caller]
+    pub fn wait_for(&self, wanted: &str) -> &Self {
+        wait_for_text(wanted, || self.stdout() + &self.stderr());
+        self
+    }
+
+    pub fn signal(&self, which: Signal) {
+        signal(self.pid(), which);
+    }
+
+    /// Waits for the exit code, which a program that a signal ended does not have.
+    #[track_caller]
+    pub fn finish(&mut self) -> Option<i32> {
+        let status = eventually(|| {
+            self.child.try_wait().unwrap().ok_or_else(|| format!("still running:\n{}{}", self.stdout(), self.stderr()))
+        });
+        self.readers.drain(..).for_each(|reader| reader.join().unwrap());
+        status.code()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
