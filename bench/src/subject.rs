@@ -1,0 +1,70 @@
+//! What is measured: a server that holds sessions, and its command.
+
+use std::{
+    fs,
+    net::TcpListener,
+    process::{Child, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use reqwest::blocking::{Client, RequestBuilder};
+
+use crate::Result;
+
+pub trait Subject: Sync {
+    fn server(&self) -> Command;
+    fn health(&self, client: &Client) -> RequestBuilder;
+    /// Sends `ping`, in a new session if there is none yet, and returns when the turn is over.
+    fn turn(&self, client: &Client, session: &mut Option<String>) -> Result;
+    /// Fails unless the session's last answer is `pong`.
+    fn verify(&self, client: &Client, session: &str) -> Result;
+    /// One turn in a new session of the running server.
+    fn one_shot(&self) -> Command;
+}
+
+pub fn client() -> Result<Client> {
+    Ok(Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(120)).build()?)
+}
+
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+pub struct Server(Child);
+
+impl Server {
+    /// Returns once it is healthy.
+    pub fn start(subject: &dyn Subject, client: &Client) -> Result<Self> {
+        let server = Self(subject.server().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+        let began = Instant::now();
+        // OpenCode v1 accepts connections before it serves, and never answers those.
+        while !subject
+            .health(client)
+            .timeout(Duration::from_millis(100))
+            .send()
+            .is_ok_and(|response| response.status() == 200)
+        {
+            if began.elapsed() > Duration::from_secs(60) {
+                return Err(format!("{:?} did not come up", subject.server()).into());
+            }
+            thread::sleep(began.elapsed() / 50);
+        }
+        Ok(server)
+    }
+
+    /// Proportional set size.
+    pub fn megabytes(&self) -> Result<f64> {
+        let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.0.id()))?;
+        let kilobytes =
+            rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.split_whitespace().next()).ok_or("no Pss")?;
+        Ok(kilobytes.parse::<f64>()? * 1024.0 / 1e6)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = rustix::process::kill_process(rustix::process::Pid::from_child(&self.0), rustix::process::Signal::TERM);
+        let _ = self.0.wait();
+    }
+}
