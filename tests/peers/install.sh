@@ -4,10 +4,21 @@ set -euo pipefail
 
 readonly LLAMA_CPP=9222
 readonly GRPCURL=1.9.3
+readonly NODE=24.16.0
 readonly MODEL=HuggingFaceTB/SmolLM2-135M-Instruct
 readonly MODEL_REVISION=12fd25f77366fa6b3b4b768ec3050bf629380bac
 readonly OPENCODE_V1=1.19.5
 readonly OPENCODE_V2=2.2.5
+readonly MCP_PROXY=0.6.0
+# The conformance suite needs Node 22, so it runs on conda/bin/node. The other
+# programs run on Node 20.
+readonly NPM_PACKAGES=(
+    @apify/mcpc@0.2.6
+    @modelcontextprotocol/conformance@0.2.0-alpha.12
+    @modelcontextprotocol/server-everything@2026.8.31
+    @toon-format/spec@4.4.0
+    mcporter@0.9.0
+)
 
 here=$(dirname "${BASH_SOURCE[0]}")
 peers=${ROOST_PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/roost-peers}
@@ -19,10 +30,14 @@ usage() {
 usage: $0 GROUP...
 
 Groups:
-  test   conda/bin/llama-server, conda/bin/grpcurl and smol.gguf; on PATH,
-         chromium, chromedriver, tmux, lsof, curl, python3 and systemd's tools
-  bench  opencode-v1 and opencode-v2
+  test   conda/bin/llama-server, conda/bin/grpcurl, conda/bin/node, smol.gguf
+         and the npm packages; on PATH, chromium, chromedriver, tmux, lsof,
+         curl, python3 and systemd's tools
+  bench  opencode-v1, opencode-v2, bin/mcp-proxy and the npm packages
   lint   venv/bin/ruff and venv/bin/mypy; on PATH, shellcheck
+
+The npm packages are conformance, mcp-server-everything, mcporter and mcpc in
+npm/node_modules/.bin, and the fixtures in npm/node_modules/@toon-format/spec.
 
 Paths are relative to \$ROOST_PEERS ($peers).
 Programs missing from PATH are installed with apt-get.
@@ -97,14 +112,14 @@ install_venv() {
 }
 
 install_conda() {
-    have micromamba || die "llama-server and grpcurl need micromamba, which is not on PATH" \
+    have micromamba || die "llama-server, grpcurl and node need micromamba, which is not on PATH" \
         "install micromamba, then run this again"
     # The solver would pick a multi-gigabyte CUDA build on a machine with a GPU.
     local llama=llama.cpp=$LLAMA_CPP
     [[ $OSTYPE != linux* ]] || llama+='=cpu*'
     rm -rf "$peers/conda"
     micromamba create --yes --quiet --prefix "$peers/conda" \
-        --override-channels --channel conda-forge "$llama" "grpcurl=$GRPCURL"
+        --override-channels --channel conda-forge "$llama" "grpcurl=$GRPCURL" "nodejs=$NODE"
 }
 
 install_model() {
@@ -159,6 +174,28 @@ install_opencode_v2() {
     install_opencode opencode-v2 @opencode/cli "$OPENCODE_V2"
 }
 
+install_npm_packages() {
+    need_programs npm
+    rm -rf "$peers"/npm/{node_modules,package.json,package-lock.json}
+    mkdir -p "$peers/npm"
+    npm install --loglevel=error --prefix "$peers/npm" --ignore-scripts \
+        --no-audit --no-fund --save-exact "${NPM_PACKAGES[@]}" >/dev/null
+}
+
+install_mcp_proxy() {
+    have cargo || die "mcp-proxy needs cargo, which is not on PATH" \
+        "install Rust, then run this again"
+    cargo install --quiet "mcp-proxy@$MCP_PROXY" --locked --no-default-features \
+        --force --root "$peers" --target-dir "$scratch/target"
+}
+
+# The test and bench groups share one node_modules, so each gets the whole set.
+need_npm_packages() {
+    once npm-packages "${NPM_PACKAGES[*]}" install_npm_packages \
+        npm/node_modules/.bin/{conformance,mcp-server-everything,mcporter,mcpc} \
+        npm/node_modules/@toon-format/spec
+}
+
 need_venv() {
     once venv "$(cksum <"$here/requirements.txt")" install_venv \
         venv/bin/{python,hf,mypy,ruff}
@@ -168,7 +205,8 @@ group_test() {
     local programs=(chromium chromedriver:chromium-driver tmux lsof curl python3)
     [[ $OSTYPE != linux* ]] || programs+=(systemd-{analyze,socket-activate}:systemd)
     need_programs "${programs[@]}"
-    once conda "$LLAMA_CPP $GRPCURL" install_conda conda/bin/{llama-server,grpcurl}
+    once conda "$LLAMA_CPP $GRPCURL $NODE" install_conda conda/bin/{llama-server,grpcurl,node}
+    need_npm_packages
     need_venv
     once model "$MODEL_REVISION $(cksum <"$here/to_gguf.py")" install_model smol.gguf
 }
@@ -176,6 +214,8 @@ group_test() {
 group_bench() {
     once opencode-v1 "$OPENCODE_V1" install_opencode_v1 opencode-v1
     once opencode-v2 "$OPENCODE_V2" install_opencode_v2 opencode-v2
+    need_npm_packages
+    once mcp-proxy "$MCP_PROXY" install_mcp_proxy bin/mcp-proxy
 }
 
 group_lint() {
