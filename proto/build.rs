@@ -4,10 +4,12 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
 
-const FILES: [&str; 5] = ["daemon", "models", "mounts", "sessions", "stores"];
+const FILES: [&str; 8] = ["daemon", "integrations", "models", "mounts", "owner", "sessions", "stores", "tools"];
 
 /// Fields that hold an enum, which prost keeps as a number and JSON shows by name.
-const ENUM_FIELDS: [(&str, &str); 6] = [
+const ENUM_FIELDS: [(&str, &str); 8] = [
+    ("Approval.state", "ApprovalState"),
+    ("Rule.effect", "Effect"),
     ("LogLine.level", "Level"),
     ("LogsRequest.level", "Level"),
     ("Mount.kind", "MountKind"),

@@ -5,13 +5,22 @@ mod support;
 mod suite {
     mod access;
     mod agent;
+    mod approvals;
+    mod clients;
     mod context;
     mod daemon;
+    mod doors;
     mod durability;
     mod http;
+    mod integrations;
+    mod mounted_tools;
     mod mounts;
+    mod oauth;
+    mod openapi;
+    mod owner;
     mod providers;
     mod reload;
+    mod remote;
     mod routing;
     mod service;
     mod sessions;
@@ -21,10 +30,14 @@ mod suite {
 }
 
 mod with_peers {
+    mod approving;
     mod browser;
+    mod conformance;
+    mod everything;
     mod grpcurl;
     mod llama;
     mod other_user;
     mod systemd;
     mod terminal;
+    mod toon;
 }

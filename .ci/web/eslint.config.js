@@ -25,4 +25,5 @@ export default [
       "prefer-const": "error",
     },
   },
+  { files: ["**/*.cjs"], languageOptions: { globals: globals.node } },
 ];

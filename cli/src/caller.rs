@@ -16,7 +16,7 @@ use crate::{
     output::{self, Stream},
 };
 
-const SEED_NAMES: [&str; 4] = ["amodal", "ap", "agentport", "evident"];
+const BORROWED_NAMES: [&str; 4] = ["amodal", "ap", "agentport", "evident"];
 
 #[derive(Clone, clap::Args)]
 pub struct WhichMount {
@@ -50,9 +50,14 @@ pub fn caller() -> Result<Caller> {
     })
 }
 
-/// Whether this was started under the name of one of the tools that roost stands in for.
+/// Whether this was started under one of these names.
+pub fn is_named(names: &[&str]) -> bool {
+    env::args_os().next().is_some_and(|path| names.iter().any(|name| Path::new(&path).ends_with(name)))
+}
+
+/// Whether this stands in for one of the tools that roost replaces.
 pub fn has_borrowed_name() -> bool {
-    env::args_os().next().is_some_and(|path| SEED_NAMES.iter().any(|name| Path::new(&path).ends_with(name)))
+    is_named(&BORROWED_NAMES)
 }
 
 /// Whether there is somebody to ask.
@@ -78,10 +83,24 @@ pub fn read_stdin() -> Result<String> {
     let mut bytes = Vec::new();
     io::stdin().take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes).cannot("read stdin")?;
     check_size(bytes.len())?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
-        (_, _, true) => Err(Error::new("stdin is not UTF-8 text, nor UTF-16 with a byte order mark")),
+    Ok(decode(&bytes).cannot("read stdin")?.replace("\r\n", "\n"))
+}
+
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into()),
+        (_, _, true) => Err(Error::new("it is not UTF-8 text, nor UTF-16 with a byte order mark")),
     }
+}
+
+/// The lines of stdin as they come.
+pub fn stdin_lines() -> tokio::sync::mpsc::Receiver<String> {
+    let (sender, lines) = tokio::sync::mpsc::channel(16);
+    std::thread::spawn(move || {
+        let mut lines = io::BufRead::split(io::stdin().lock(), b'\n').map_while(io::Result::ok);
+        lines.try_for_each(|line| sender.blocking_send(String::from_utf8_lossy(&line).into()))
+    });
+    lines
 }
 
 pub fn check_size(bytes: usize) -> Result {
@@ -94,37 +113,29 @@ pub fn check_size(bytes: usize) -> Result {
     }
 }
 
-/// The URL has been printed by now, so a machine without a browser only gets a warning.
-pub fn open_browser(url: &str) {
+/// The URL is printed too, so a machine without a browser only gets a warning.
+pub fn open_browser(url: &str) -> bool {
     let program =
         variable("BROWSER").unwrap_or_else(|| if cfg!(target_os = "macos") { "open" } else { "xdg-open" }.into());
     let started =
         Command::new(&program).arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    if let Err(error) = started {
-        output::warn(format_args!("no browser was opened: {program}: {error}"));
-    }
+    started.inspect_err(|error| output::warn(format_args!("no browser was opened: {program}: {error}"))).is_ok()
 }
 
 /// Ctrl-C, and the signals that ask a program to leave.
 pub struct Signals([Signal; 3]);
-
-#[derive(PartialEq)]
-pub enum Interruption {
-    CtrlC,
-    Leave,
-}
 
 impl Signals {
     pub fn catch() -> Result<Self> {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
     }
 
-    pub async fn next(&mut self) -> Interruption {
+    pub async fn next(&mut self) {
         let [interrupt, terminate, hangup] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => Interruption::CtrlC,
-            _ = terminate.recv() => Interruption::Leave,
-            _ = hangup.recv() => Interruption::Leave,
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
         }
     }
 }

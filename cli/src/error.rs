@@ -5,7 +5,7 @@ use std::{error::Error as _, io, process::ExitCode};
 use roost_proto::header;
 use tonic::{Code, Status};
 
-use crate::output::{self, Paint};
+use crate::output::{self, Paint, Stream};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -15,6 +15,10 @@ pub enum Error {
         message: String,
         hint: Option<String>,
     },
+    /// Printed as it is, with no label.
+    Unlabelled(String),
+    /// The line that says so. It is the one cause of exit code 2.
+    NeedsApproval(String),
     /// The daemon went away during a call.
     Disconnected,
     /// The output has said what is wrong.
@@ -35,15 +39,26 @@ impl Error {
         }
     }
 
+    pub fn unlabelled(self) -> Self {
+        match self {
+            Self::Failed { message, hint } => {
+                Self::Unlabelled(hint.iter().fold(message, |message, hint| format!("{message}\nhint: {hint}")))
+            }
+            other => other,
+        }
+    }
+
     pub fn print(&self) {
-        let (message, hint) = match self {
-            Self::Failed { message, hint } => (message.as_str(), hint.as_deref()),
-            Self::Disconnected => {
-                ("the daemon went away", Some("the next command starts it again; `roost logs --daemon` may say why"))
+        let hint = match self {
+            Self::Failed { hint, .. } => hint.as_deref(),
+            Self::Disconnected => Some("the next command starts it again; `roost logs --daemon` may say why"),
+            Self::Unlabelled(text) | Self::NeedsApproval(text) => {
+                let _ = Stream::Err.write(&format!("{}\n", output::harmless(text)));
+                return;
             }
             Self::Reported | Self::PipeClosed => return,
         };
-        output::labelled(Paint::Bad, "error", message);
+        output::labelled(Paint::Bad, "error", self);
         if let Some(hint) = hint {
             output::labelled(Paint::Faint, "hint", hint);
         }
@@ -51,7 +66,21 @@ impl Error {
 
     pub fn report(self) -> ExitCode {
         self.print();
-        if matches!(self, Self::PipeClosed) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        match self {
+            Self::PipeClosed => ExitCode::SUCCESS,
+            Self::NeedsApproval(_) => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(match self {
+            Self::Failed { message, .. } | Self::Unlabelled(message) | Self::NeedsApproval(message) => message,
+            Self::Disconnected => "the daemon went away",
+            Self::Reported | Self::PipeClosed => "",
+        })
     }
 }
 

@@ -4,7 +4,8 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     chat,
-    commands::{agent, daemon, dev, env, logs, model, mounts, sessions, stores},
+    commands::{agent, aliases, daemon, dev, env, logs, model, mounts, sessions, stores},
+    gateway,
     output::{Format, Output},
     service,
 };
@@ -24,7 +25,10 @@ Commands:
   Agents      init, check, dev, model
   Talking     chat, attach, sessions, stores
   Mounts      ps, start, stop, restart, rm, logs, env
-  The daemon  daemon, console, service, completions
+  Tools       integrations, tools, mcp, auth
+  Your say    approvals, owner, keys, audit
+  The daemon  daemon, console, service
+  Your shell  output, aliases, completions
 
 Options:
 {options}
@@ -37,16 +41,8 @@ Options:
 #[command(name = "roost", version, arg_required_else_help = true)]
 pub struct Cli {
     /// How to print results
-    #[arg(
-        short,
-        long,
-        global = true,
-        value_name = "FORMAT",
-        hide_default_value = true,
-        default_value = "human",
-        display_order = 100
-    )]
-    output: Format,
+    #[arg(short, long, global = true, value_name = "FORMAT", display_order = 100)]
+    output: Option<Format>,
     /// Short for `-o json`
     #[arg(long, global = true, display_order = 101)]
     json: bool,
@@ -92,11 +88,34 @@ pub enum Command {
     #[command(subcommand)]
     Daemon(daemon::Command),
     /// Open the console in a browser
-    Console {
-        /// Only print its URL
-        #[arg(long)]
-        no_open: bool,
-    },
+    Console(daemon::Console),
+    /// Install and remove the servers and APIs that tools come from
+    #[command(subcommand)]
+    Integrations(gateway::integrations::Command),
+    /// Find and call tools, and say which may run without asking
+    #[command(subcommand)]
+    Tools(gateway::tools::Command),
+    /// Serve the tools over MCP on stdin and stdout, or register that with a client
+    Mcp(gateway::mcp::Args),
+    /// Choose which gateway the tool commands reach, and with which key
+    #[command(subcommand)]
+    Auth(gateway::auth::Command),
+    /// Decide on the calls that wait for you
+    #[command(subcommand)]
+    Approvals(gateway::approvals::Command),
+    /// Set the passphrase that approves calls
+    #[command(subcommand)]
+    Owner(gateway::owner::Command),
+    /// Make and revoke the keys of the gateway's MCP and REST doors
+    #[command(subcommand)]
+    Keys(gateway::keys::Command),
+    /// Show the latest tool calls and decisions
+    Audit(gateway::audit::Args),
+    /// Choose the format that commands print in by default
+    Output { format: Format },
+    /// Let scripts call roost by the names of the tools that it replaces
+    #[command(subcommand)]
+    Aliases(aliases::Command),
     /// Have systemd or launchd run the daemon
     #[command(subcommand)]
     Service(service::Command),
@@ -109,8 +128,9 @@ impl Cli {
         Self::from_arg_matches_mut(&mut Self::command().help_template(HELP).try_get_matches()?)
     }
 
-    pub fn output(&self) -> Output {
-        Output(if self.json { Format::Json } else { self.output })
+    /// The format that was asked for, if one was.
+    pub fn output(&self) -> Option<Output> {
+        self.json.then_some(Format::Json).or(self.output).map(Output)
     }
 }
 

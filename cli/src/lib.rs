@@ -8,17 +8,23 @@ mod chat;
 mod commands;
 mod daemon;
 mod error;
+mod files;
+mod gateway;
 mod grammar;
 mod output;
 mod service;
+mod settings;
 
 use std::process::ExitCode;
 
 use crate::{
-    commands::{agent, completions, daemon as daemon_commands, dev, env, logs, model, mounts, sessions, stores},
-    error::Result,
+    commands::{
+        agent, aliases, completions, daemon as daemon_commands, dev, env, logs, model, mounts, sessions, stores,
+    },
+    error::{Error, Result},
     grammar::{Cli, Command},
     output::Output,
+    settings::Settings,
 };
 
 pub fn main() -> ExitCode {
@@ -31,15 +37,28 @@ pub fn main() -> ExitCode {
     };
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let outcome = runtime.block_on(run(cli.output(), cli.command));
+            let outcome = runtime.block_on(run(cli));
             runtime.shutdown_background();
             outcome
         });
     outcome.map_or_else(|error| error.report(), |()| ExitCode::SUCCESS)
 }
 
-async fn run(out: Output, command: Command) -> Result {
-    match command {
+async fn run(cli: Cli) -> Result {
+    let asked = cli.output();
+    let out = asked.map_or_else(|| Settings::default_format().map(Output), Ok)?;
+    match cli.command {
+        // Scripts that were written for AgentPort match these commands' errors from the start of the line.
+        Command::Auth(command) => gateway::auth::run(out, command).await.map_err(Error::unlabelled),
+        Command::Integrations(command) => gateway::integrations::run(out, command).await.map_err(Error::unlabelled),
+        Command::Tools(command) => gateway::tools::run(out, command).await.map_err(Error::unlabelled),
+        Command::Output { format } => gateway::auth::set_format(asked, format),
+        Command::Approvals(command) => gateway::approvals::run(out, command).await,
+        Command::Owner(command) => gateway::owner::run(out, command).await,
+        Command::Keys(command) => gateway::keys::run(out, command).await,
+        Command::Audit(args) => gateway::audit::run(out, args).await,
+        Command::Mcp(args) => gateway::mcp::run(out, args).await,
+        Command::Aliases(command) => aliases::run(out, command),
         Command::Init(args) => agent::init(out, args),
         Command::Check(args) => agent::check(out, args).await,
         Command::Dev(args) => dev::run(out, *args).await,
@@ -56,7 +75,7 @@ async fn run(out: Output, command: Command) -> Result {
         Command::Env(args) => env::run(out, args).await,
         Command::Model(command) => model::run(out, command).await,
         Command::Daemon(command) => daemon_commands::run(out, command).await,
-        Command::Console { no_open } => daemon_commands::console(out, no_open).await,
+        Command::Console(args) => daemon_commands::console(out, args).await,
         Command::Service(command) => service::run(out, command).await,
         Command::Completions { shell } => completions::run(shell),
     }

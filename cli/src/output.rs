@@ -14,7 +14,8 @@ use serde::Serialize;
 
 use crate::error::{Context, Result};
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Serialize, serde::Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
     Human,
     Json,
@@ -171,6 +172,10 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
         1 => format!("1 {noun}"),
         number => format!("{number} {noun}s"),
     }
+}
+
+pub fn local_time(time: Option<roost_proto::Timestamp>) -> String {
+    jiff::Timestamp::from(time.unwrap_or_default()).to_zoned(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
 }
 
 pub fn ago(time: Option<roost_proto::Timestamp>) -> String {

@@ -35,15 +35,20 @@ pub(crate) async fn live(home: &Home, options: &Options, socket: &Socket, journa
         Ok((store, vault)) => {
             let port = bind_console(&store, options.console_port).await.map_err(Fatal::Console)?;
             let config = Config { logs: home.logs(), drain: options.drain_timeout, door: http::agent };
-            let runtime = Runtime::open(store, vault, config).await;
+            let runtime = open_runtime(store, vault, config, format!("http://{}", port.local_addr()?)).await;
             let console = runtime.iter().next().map(|runtime| Listener::spawn(port, http::console(runtime.clone())));
             (runtime.map_err(|error| error.to_string()), console.transpose().map_err(Fatal::Console)?)
         }
         Err(error) => (Err(error.to_string()), None),
     };
+    let remote = match &runtime {
+        Ok(runtime) => Some(http::RemoteConsole::open(runtime.clone()).await),
+        Err(_) => None,
+    };
     let console_url = console.as_ref().map(Listener::url);
     let daemon = grpc::Daemon {
         runtime: runtime.clone(),
+        remote: remote.clone(),
         journal,
         socket: home.socket(),
         console_url,
@@ -80,6 +85,9 @@ pub(crate) async fn live(home: &Home, options: &Options, socket: &Socket, journa
     if let Some(console) = console {
         console.close().await;
     }
+    if let Some(remote) = remote {
+        remote.close().await;
+    }
     tracing::info!("stopped");
     if failure.is_none() {
         let _ = tokio::time::timeout(GRACE, serving).await;
@@ -90,6 +98,17 @@ pub(crate) async fn live(home: &Home, options: &Options, socket: &Socket, journa
 async fn open_store(home: &Home) -> roost_store::Result<(Store, Vault)> {
     let store = Store::open(&home.store())?;
     Ok((store.clone(), Vault::open(store, &home.vault_key()).await?))
+}
+
+async fn open_runtime(
+    store: Store,
+    vault: Vault,
+    config: Config,
+    console_url: String,
+) -> roost_runtime::Result<Runtime> {
+    let gateway = roost_gateway::Gateway::open(store.clone(), vault.clone()).await?;
+    gateway.settings.set_console(console_url);
+    Runtime::open(store, vault, gateway, config).await
 }
 
 /// A port that stood in for the default one is remembered, so that bookmarks keep working.

@@ -19,7 +19,11 @@ use tracing_subscriber::{
 /// Sends roost's events, other crates' warnings and panics to the journal.
 pub(crate) fn start(home: &Home) -> Arc<Journal> {
     let journal = Arc::new(Journal::new(home.logs().join("roostd.log")));
-    let wanted = Targets::new().with_target("roost", LevelFilter::INFO).with_default(LevelFilter::WARN);
+    // rmcp quotes what servers send, which may hold a secret. The gateway reports its failures with those hidden.
+    let wanted = Targets::new()
+        .with_target("roost", LevelFilter::INFO)
+        .with_target("rmcp", LevelFilter::OFF)
+        .with_default(LevelFilter::WARN);
     tracing_subscriber::registry().with(wanted).with(ToJournal(journal.clone())).init();
     let for_panics = journal.clone();
     std::panic::set_hook(Box::new(move |panic| {

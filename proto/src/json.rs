@@ -38,6 +38,40 @@ pub struct Duration {
     pub nanos: i32,
 }
 
+impl From<std::time::Duration> for Duration {
+    fn from(span: std::time::Duration) -> Self {
+        Self { seconds: span.as_secs().try_into().unwrap_or(i64::MAX), nanos: span.subsec_nanos().cast_signed() }
+    }
+}
+
+/// A negative one counts as none.
+impl From<Duration> for std::time::Duration {
+    fn from(span: Duration) -> Self {
+        Self::new(span.seconds.max(0).cast_unsigned(), span.nanos.max(0).cast_unsigned())
+    }
+}
+
+/// An MCP tool result as text for a model or a person. What is not text is named in its place.
+pub fn text_of_result(result: &serde_json::Value) -> String {
+    let describe = |block: &serde_json::Value| {
+        let inner = block.get("resource").unwrap_or(block);
+        inner["text"].as_str().map(String::from).unwrap_or_else(|| {
+            let facts = [&block["type"], &inner["mimeType"], &inner["uri"]].map(|fact| fact.as_str());
+            format!("[{}]", facts.into_iter().flatten().collect::<Vec<_>>().join(" "))
+        })
+    };
+    let mut parts: Vec<_> = result["content"].as_array().into_iter().flatten().map(describe).collect();
+    // Servers are asked to repeat it in a text block, and most do.
+    let structured = result.get("structuredContent").filter(|structured| !structured.is_null());
+    let is_repeated = |structured: &serde_json::Value| {
+        parts.iter().any(|part| serde_json::from_str::<serde_json::Value>(part).is_ok_and(|said| said == *structured))
+    };
+    if let Some(structured) = structured.filter(|structured| !is_repeated(structured)) {
+        parts.push(structured.to_string());
+    }
+    parts.join("\n")
+}
+
 /// `roost.v1.Json`, shown as the value that it holds.
 #[derive(Clone, PartialEq, Eq, Hash, prost::Message)]
 pub struct Json {

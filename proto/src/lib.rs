@@ -6,7 +6,7 @@ mod home;
 mod json;
 
 pub use home::Home;
-pub use json::{Duration, Json, Timestamp};
+pub use json::{Duration, Json, Timestamp, text_of_result};
 
 tonic::include_proto!("roost.v1");
 
@@ -30,6 +30,14 @@ pub mod header {
     pub const PROTOCOL: &str = "roost-protocol";
     /// On errors: what to do next.
     pub const HINT: &str = "roost-hint-bin";
+    /// On errors that a terminal can put right: [`NO_OWNER`] or [`NEEDS_TOKEN`].
+    pub const LACKING: &str = "roost-lacking";
+    pub const NO_OWNER: &str = "owner";
+    pub const NEEDS_TOKEN: &str = "token";
+    /// On requests: the owner's passphrase and code, or the token of a sign-in.
+    pub const PASSPHRASE: &str = "roost-passphrase-bin";
+    pub const CODE: &str = "roost-code";
+    pub const SIGN_IN: &str = "roost-sign-in";
 }
 
 impl std::fmt::Display for Problem {

@@ -23,10 +23,10 @@ fn status(api: &Api, line: &str, headers: &[(&str, &str)]) -> u16 {
 #[test]
 fn no_route_serves_another_site_or_a_forwarded_request() {
     let (world, agent) = World::mounted();
-    let console = Api::at(text(&world.json("daemon status")["url"]));
-    for (api, routes) in [(agent, walk(http::agent_routes())), (console, walk(http::console_routes()))] {
+    for (api, routes) in [(agent, walk(http::agent_routes())), (world.console(), walk(http::console_routes()))] {
         for (line, authority) in routes {
-            assert_ne!(status(&api, &line, &[("origin", &api.url)]), 403, "{line}");
+            let needs_proof = matches!(authority, Authority::Key | Authority::Owner);
+            assert_eq!(matches!(status(&api, &line, &[("origin", &api.url)]), 401 | 403), needs_proof, "{line}");
             assert_eq!(
                 status(&api, &line, &[("host", "rebound.test"), ("origin", "http://rebound.test")]),
                 403,
@@ -37,15 +37,35 @@ fn no_route_serves_another_site_or_a_forwarded_request() {
                 ("origin", "http://127.0.0.1:1"),
                 ("origin", "null"),
                 ("sec-fetch-site", "cross-site"),
-                ("x-forwarded-for", "127.0.0.1"),
-                ("forwarded", "for=127.0.0.1"),
             ] {
-                assert_eq!(
-                    status(&api, &line, &[header]),
-                    if authority == Authority::Anyone { 200 } else { 403 },
-                    "{line} {header:?}"
-                );
+                assert_eq!(status(&api, &line, &[header]) == 403, authority != Authority::Anyone, "{line} {header:?}");
             }
+            for header in [("x-forwarded-for", "127.0.0.1"), ("forwarded", "for=127.0.0.1")] {
+                let is_open = matches!(authority, Authority::Anyone | Authority::Visitor);
+                assert_eq!(matches!(status(&api, &line, &[header]), 401 | 403), !is_open, "{line} {header:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn at_the_consoles_second_address_a_key_and_a_sign_in_each_open_only_their_own_routes() {
+    let world = World::owned();
+    let api = Api::at(world.as_owner("console --listen 127.0.0.1:0").trim());
+    let key = format!("Bearer {}", world.keyed_console().1);
+    let sign_in =
+        || format!("Bearer {}", text(&api.ok("POST /api/owner/session", json!({ "passphrase": PASSPHRASE }))["token"]));
+    let mut owner = sign_in();
+    for (line, authority) in walk(http::remote_routes()) {
+        let opened = ["", &key, &owner].map(|credential| status(&api, &line, &[("authorization", credential)]) != 401);
+        let wanted = match authority {
+            Authority::Anyone | Authority::Visitor => [true; 3],
+            Authority::Key => [false, true, false],
+            Authority::User | Authority::Owner | Authority::Mount => [false, false, true],
+        };
+        assert_eq!(opened, wanted, "{line}");
+        if line == "DELETE /api/owner/session" {
+            owner = sign_in();
         }
     }
 }
@@ -119,7 +139,7 @@ fn pages_carry_a_strict_policy_and_keep_text_as_text() {
         assert_eq!(
             status(
                 &api,
-                &format!("GET /{}", if name == "chat.html" { String::new() } else { format!("_roost/{name}") }),
+                &format!("GET /{}", if name.ends_with(".html") { String::new() } else { format!("_roost/{name}") }),
                 &[]
             ),
             200,

@@ -123,3 +123,44 @@ fn files_as_windows_saves_them_give_the_same_agent() {
     world.ok("chat hello");
     assert_eq!(world.model.last().body, clean.body);
 }
+
+#[test]
+fn what_would_be_ignored_or_overwritten_draws_a_warning() {
+    let world = World::new();
+    for (path, content) in [
+        ("stores/flat.json", r#"{"key": "id", "schema": {}}"#),
+        ("stores/typo.json", r#"{"key": "{idd}", "schema": {"id": {"type": "string"}}}"#),
+        ("knowledge/faq.txt", "text"),
+        ("skills/loose.md", "# Skill: loose"),
+        ("agents/default/agent.json", r#"{"tools": ["nope"]}"#),
+        (".env", "A=1\nsource ../other\n"),
+    ] {
+        world.write(&format!("notes/{path}"), content);
+        assert!(column(&world.json("check notes")["warnings"], "file").contains(&json!(path)), "{path}");
+    }
+}
+
+#[test]
+fn markdown_as_people_write_it_loads() {
+    let (world, _) = World::mounted();
+    world.write(
+        "notes/skills/a/SKILL.md",
+        "---\nname:\u{a0}a\ndescription: Use when: asked\nallowedTools: load_knowledge, b\n---\nSteps.",
+    );
+    world.write(
+        "notes/agents/old/AGENT.md",
+        "# Agent: Old\n\n## Config\n```yaml\nskills: [a]\n```\n\n## Prompt\nBe old.\n## Style\nBrief.",
+    );
+    world.write("notes/agents/ruled/AGENT.md", "---\nBe ruled.\n---\n");
+    world.dev("notes");
+    world.ok("chat --agent old hello");
+    let seen = world.model.last();
+    assert!(
+        seen.system.contains("Be old.\n## Style")
+            && seen.system.contains("Use when: asked")
+            && !seen.system.contains("skills:")
+    );
+    assert_eq!(seen.tools, ["load_knowledge"]);
+    world.ok("chat --agent ruled hello");
+    assert_has(world.model.last().system, "Be ruled.");
+}

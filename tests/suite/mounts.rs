@@ -10,8 +10,7 @@ use crate::support::*;
 fn the_banner_gives_the_url_model_route_and_scope() {
     let world = World::new();
     world.write("notes/.env", world.model_variables(Protocol::Anthropic));
-    world.script("xdg-open", "echo \"$1\" > \"$HOME.opened\"");
-    world.script("open", "echo \"$1\" > \"$HOME.opened\"");
+    world.script("no-browser", "echo \"$1\" > \"$HOME.opened\"");
     let banner =
         world.ok("dev notes -d --port 0 --scope mission-42 --open --no-gateway --no-traces --no-sync-sessions");
     let url = text(&world.json("ps")[0]["url"]).to_owned();
@@ -213,4 +212,16 @@ fn changing_variables_never_touches_the_agents_files() {
     assert_has(world.fails("env unset AGENT_NAME"), "amodal.json:1: AGENT_NAME is not set");
     assert_eq!(api.get("/api/agent")["name"], "Robin");
     assert_eq!(world.files("notes"), files);
+}
+
+#[test]
+fn a_moved_directory_keeps_its_data_and_set_variables_by_its_name() {
+    let (mut world, _) = World::mounted();
+    let id = world.session("hello");
+    world.ok("env set EXTRA=1");
+    std::fs::rename(world.path("notes"), world.path("moved")).unwrap();
+    world.set("EXTRA", 2).dev("moved --name notes");
+    assert_eq!(column(&world.json("ps"), "dir"), [json!(world.path("moved"))]);
+    assert!(column(&world.json("env list"), "name").contains(&json!("EXTRA")));
+    world.ok(&format!("chat --session {id} more"));
 }

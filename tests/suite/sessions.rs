@@ -186,3 +186,17 @@ fn pruning_frees_space_and_spares_running_turns() {
     assert_has(world.fails(&format!("sessions rm {new} nope")), "`nope`");
     assert_eq!(column(&world.json("sessions list"), "id"), [new, busy]);
 }
+
+#[test]
+fn nothing_is_left_out_without_a_word() {
+    let (world, _) = World::mounted();
+    assert_has(world.piped("chat sum up", "the text").stderr, "stdin was not sent");
+    world.model.script([Reply::text("")]);
+    assert_has(world.fails("chat hello"), "gave an empty answer");
+    assert_has(world.run("sessions list -n 1").stderr, "-n shows more");
+    let mut attached = world.spawn("attach");
+    attached.wait_for("empty answer");
+    world.ok(&format!("sessions rm {}", world.latest_session()));
+    assert_eq!(attached.finish(), Some(1));
+    assert_has(attached.stderr(), "has been deleted");
+}

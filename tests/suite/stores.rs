@@ -144,11 +144,12 @@ fn every_call_is_audited_with_its_lane() {
     let (world, api) = World::mounted();
     api.ok("POST /api/stores/notes", json!({"slug": "a"}));
     outputs(&world, "", &[("notes__nothing", json!({}))]);
-    world.ok("daemon stop");
-    let log = world.read("home/store/logs/audit/00000000.log");
-    let rows: Vec<Value> =
-        log.lines().flat_map(|line| serde_json::from_str::<Vec<Value>>(&line[9..]).unwrap()).collect();
-    let rows: Vec<_> =
-        rows.iter().map(|row| [&row["caller"]["lane"], &row["tool"], &row["outcome"]].map(text)).collect();
-    assert_eq!(rows, [["http", "store__notes__set", "done"], ["model", "store__notes__nothing", "refused"]]);
+    world.ok("daemon restart");
+    let rows = world.json("audit");
+    assert_eq!(column(&rows, "tool"), ["store__notes__set", "store__notes__nothing"]);
+    assert_eq!(column(&rows, "outcome"), ["done", "refused"]);
+    assert_eq!(
+        column(&rows, "caller"),
+        ["mount notes (HTTP)".to_owned(), format!("mount notes, session {}", world.latest_session())]
+    );
 }

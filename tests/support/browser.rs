@@ -75,12 +75,21 @@ impl Browser {
 
     #[track_caller]
     pub fn click(&self, selector: &str) -> &Self {
+        // The driver scrolls only to what is out of the window, not to what is under a fixed bar.
+        let target = format!("document.querySelector({})", json!(selector));
+        super::wait_until(selector, || self.eval(&format!("return !!{target}")) == true);
+        self.eval(&format!("{target}?.scrollIntoView({{block: 'nearest'}})"));
         self.act(selector, "click", json!({}))
     }
 
     #[track_caller]
     pub fn say(&self, message: &str) -> &Self {
-        self.act("#message", "value", json!({"text": format!("{message}\u{e007}")}))
+        self.type_into("#message", &format!("{message}\u{e007}"))
+    }
+
+    #[track_caller]
+    pub fn type_into(&self, selector: &str, keys: &str) -> &Self {
+        self.act(selector, "value", json!({ "text": keys }))
     }
 
     /// What the page's scripts threw, and what its policy blocked.

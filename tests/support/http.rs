@@ -8,23 +8,37 @@ use serde_json::Value;
 fn client() -> Client {
     #[expect(deprecated, reason = "the other provider, aws-lc, is a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap()
+    Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_certs_only([])
+        .pool_max_idle_per_host(0)
+        .build()
+        .unwrap()
 }
 
 pub struct Api {
     pub url: String,
     client: Client,
+    headers: Vec<(&'static str, String)>,
 }
 
 impl Api {
     pub fn at(url: &str) -> Self {
-        Self { url: url.into(), client: client() }
+        Self { url: url.into(), client: client(), headers: Vec::new() }
+    }
+
+    /// With a header on every request.
+    pub fn with(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
     }
 
     /// `line` is a method and a path.
     pub fn request(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').unwrap();
-        self.client.request(method.parse().unwrap(), format!("{}{path}", self.url))
+        let request = self.client.request(method.parse().unwrap(), format!("{}{path}", self.url));
+        self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value))
     }
 
     #[track_caller]

@@ -1,6 +1,7 @@
 //! A throw-away home with a daemon and a mock model, and ways to watch what happens in it.
 
 pub mod browser;
+mod gateway;
 mod http;
 mod process;
 pub mod tmux;
@@ -13,10 +14,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use roost_mocks::{End, Fault, Gate, KEY, Part, Protocol, Reply};
+pub use roost_mocks::{End, Fault, Gate, KEY, Part, Protocol, Reply, Revision, TokenReply, Upstream};
 pub use serde_json::{Value, json};
 
 pub use self::{
+    gateway::{PASSPHRASE, call},
     http::Api,
     process::{Running, signal},
     world::{ROOST, ROOSTD, World},

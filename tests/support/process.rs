@@ -1,7 +1,7 @@
 //! A program that runs while the test goes on.
 
 use std::{
-    io::Read,
+    io::{Read, Write},
     process::{Child, Command, Stdio},
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
@@ -59,6 +59,15 @@ impl Running {
     pub fn wait_for(&self, wanted: &str) -> &Self {
         wait_for_text(wanted, || self.stdout() + &self.stderr());
         self
+    }
+
+    /// For a command whose stdin is a pipe.
+    pub fn type_line(&mut self, line: &str) {
+        writeln!(self.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    pub fn close_stdin(&mut self) {
+        self.child.stdin = None;
     }
 
     pub fn signal(&self, which: Signal) {

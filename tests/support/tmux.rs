@@ -46,6 +46,12 @@ impl Terminal {
         self
     }
 
+    /// For a program that ignores keys at first.
+    #[track_caller]
+    pub fn press_until(&self, key: &str, text: &str) {
+        wait_for_text(text, || self.press(key).screen());
+    }
+
     pub fn enter(&self, line: &str) -> &Self {
         self.tmux(&["send-keys", "-l", line]);
         self.press("Enter")

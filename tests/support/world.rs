@@ -44,7 +44,7 @@ impl World {
         let path = format!("{}:/usr/bin:/bin", world.path("bin").display());
         world.set("HOME", world.path("user").display());
         world.set("ROOST_HOME", world.path("home").display());
-        world.set("PATH", path).set("ROOST_CONSOLE_PORT", 0);
+        world.set("BROWSER", "no-browser").set("PATH", path).set("ROOST_CONSOLE_PORT", 0);
         world.ok("init notes");
         world
     }
@@ -133,6 +133,14 @@ impl World {
             .envs(&self.env)
             .current_dir(&self.cwd)
             .stdin(Stdio::null());
+        command
+    }
+
+    /// Runs an installed Node program, with its servers kept on loopback.
+    pub fn node(&self, script: &str, arguments: &str) -> Command {
+        let mut command = self.program(super::peer("conda/bin/node"), "--require");
+        command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/loopback.cjs")).arg(super::peer(script));
+        command.args(shlex::split(arguments).unwrap());
         command
     }
 

@@ -82,3 +82,23 @@ fn rm_asks_first_on_a_terminal() {
     Terminal::open(&world, "rm notes").wait_for("[y/N]").enter("y").wait_for("exit 0");
     assert_eq!(world.json("ps"), json!([]));
 }
+
+#[test]
+#[ignore = "needs tmux: run `make test-peers`"]
+fn an_answer_flows_on_above_a_draft_and_lines_typed_ahead_all_arrive() {
+    let (world, _) = World::mounted();
+    let (gate, long) = (Gate::default(), "wide 漢字 words ".repeat(20));
+    world.model.script([Reply::text(&format!("Some {long}end.")).held_by(&gate)]);
+    let terminal = Terminal::open(&world, "chat");
+    terminal.wait_for("Chatting").enter("first").wait_for("Some").paste("a draft").wait_for("> a draft");
+    gate.open();
+    let screen = terminal.wait_for("end.\n\n> a draft").screen();
+    assert_has(screen.replace(['\n', ' '], ""), &format!(">firstSome{}end.", long.replace(' ', "")));
+
+    terminal.enter("\rtwo\rthree");
+    eventually(|| {
+        let history = world.history("");
+        let has_all = ["a draft", "two", "three"].iter().all(|line| history.contains(&json!(line)));
+        has_all.then_some(()).ok_or_else(|| format!("{history:?}\n{}", terminal.screen()))
+    });
+}

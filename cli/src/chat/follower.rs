@@ -4,7 +4,7 @@ use futures_util::{
     StreamExt, TryStreamExt,
     stream::{self, BoxStream},
 };
-use roost_proto::{AttachRequest, Update, update::Kind};
+use roost_proto::{AttachRequest, SessionRef, Update, update::Kind};
 
 use crate::{
     daemon::Daemon,
@@ -47,7 +47,7 @@ impl Follower {
                 };
                 Result::Ok(daemon.sessions().attach(request).await?.into_inner().map_err(Error::from))
             };
-            stream::once(opening).try_flatten().boxed()
+            stream::once(opening).try_flatten().fuse().boxed()
         });
         match updates.next().await {
             Some(Ok(update)) => {
@@ -56,6 +56,12 @@ impl Follower {
                 Ok(Some(update))
             }
             None | Some(Err(Error::Disconnected)) => {
+                // The stream also ends when its session is deleted.
+                let still_there =
+                    self.daemon.sessions().get(SessionRef { id: Some(self.id.clone()), ..Default::default() }).await;
+                if still_there.is_err_and(|status| status.code() == tonic::Code::NotFound) {
+                    return Err(Error::new(format!("session {} has been deleted", self.id)));
+                }
                 self.is_lost = true;
                 self.start_over();
                 Ok(None)

@@ -45,6 +45,9 @@ pub struct ChatArgs {
     /// Send a PNG, JPEG, GIF or WebP with the message; may be repeated
     #[arg(long, value_name = "FILE")]
     image: Vec<PathBuf>,
+    /// Without a terminal, wait for an approval that the turn needs, and do not exit 2
+    #[arg(long)]
+    wait: bool,
     #[command(flatten)]
     which: WhichMount,
 }
@@ -94,7 +97,13 @@ pub async fn chat(out: Output, args: ChatArgs) -> Result {
     };
     request.text.truncate(request.text.trim_end_matches('\n').len());
     caller::check_size(request.encoded_len())?;
-    one_shot::run(out, request).await
+    let outcome = one_shot::run(out, request, args.wait || caller::is_attended()).await;
+    // Reading it unasked would swallow the input of a loop that calls this.
+    if !std::io::stdin().is_terminal() && rustix::io::ioctl_fionread(std::io::stdin()).is_ok_and(|waiting| waiting > 0)
+    {
+        crate::output::warn("stdin was not sent; put `-` among the words to include it");
+    }
+    outcome
 }
 
 pub async fn attach(out: Output, args: AttachArgs) -> Result {
@@ -128,14 +137,9 @@ fn is_interactive(out: Output) -> bool {
 }
 
 /// Sends, and if that fails for want of a model, offers a terminal the choice and sends again.
-async fn with_model<T>(
-    daemon: &Daemon,
-    before_asking: impl FnOnce(),
-    send: impl AsyncFn() -> std::result::Result<T, Status>,
-) -> Result<T> {
+async fn with_model<T>(daemon: &Daemon, send: impl AsyncFn() -> std::result::Result<T, Status>) -> Result<T> {
     match send().await {
         Err(status) if !status.details().is_empty() && caller::is_attended() => {
-            before_asking();
             model::offer(daemon, NoModel::decode(status.details()).cannot("read the daemon's answer")?).await?;
             Ok(send().await?)
         }

@@ -1,7 +1,8 @@
 //! One message and its answer.
 
-use roost_proto::{EndReason, SendRequest, SessionRef, TurnEnded, Update, Usage, update::Kind};
+use roost_proto::{ApprovalRequested, EndReason, SendRequest, SessionRef, TurnEnded, Update, Usage, update::Kind};
 use serde::Serialize;
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
@@ -26,10 +27,9 @@ struct Reply<'a> {
     usage: Option<Usage>,
 }
 
-pub async fn run(out: Output, request: SendRequest) -> Result {
+pub async fn run(out: Output, request: SendRequest, waits: bool) -> Result {
     let daemon = Daemon::connect().await?;
-    let mut stream =
-        with_model(&daemon, || (), async || daemon.sessions().chat(request.clone()).await).await?.into_inner();
+    let mut stream = with_model(&daemon, async || daemon.sessions().chat(request.clone()).await).await?.into_inner();
     let mut ctrl_c = signal(SignalKind::interrupt())?;
     let (mut transcript, mut events, mut id) = (Transcript::answers(), Vec::new(), String::new());
     let mut has_turn = false;
@@ -58,6 +58,18 @@ pub async fn run(out: Output, request: SendRequest) -> Result {
         }
         match update.kind {
             Some(Kind::TurnEnded(ended)) => break ended,
+            Some(Kind::ApprovalRequested(request)) if waits => {
+                Stream::Err.write(&format!("Approval required: {}\n", request.url))?
+            }
+            Some(Kind::ApprovalRequested(ApprovalRequested { approval_id, url, .. })) => {
+                out.result(
+                    &json!({"session_id": id, "text": "", "approval_request_id": approval_id, "approval_url": url}),
+                    String::new,
+                )?;
+                let next =
+                    format!("The turn goes on once it is decided; follow it with `roost attach {id} --until-idle`.");
+                return Err(Error::NeedsApproval(format!("Approval required: {url}\n{next}")));
+            }
             Some(Kind::TurnStarted(_) | Kind::Joined(_)) => has_turn = true,
             Some(Kind::Assistant(_) | Kind::ToolResult(_)) if !out.is_human() => events.push(update),
             _ => {}

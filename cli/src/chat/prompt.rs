@@ -1,6 +1,7 @@
 //! The interactive prompt of `chat` and `attach`.
 
 use roost_proto::{Home, SendRequest, Session, SessionRef, Update, update::Kind};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     Follower, Transcript,
@@ -8,16 +9,14 @@ use super::{
     with_model,
 };
 use crate::{
-    caller::{Interruption, Signals},
     daemon::Daemon,
     error::Result,
-    output,
+    output::{self, Paint},
 };
 
-const KEYS: &str = "Ctrl-C cancels a turn; Ctrl-D leaves, and the session stays";
+const KEYS: &str = "Ctrl-C cancels a turn; Ctrl-D or /exit leaves, and the session stays";
 
 struct Prompt {
-    terminal: Terminal,
     transcript: Transcript,
     /// What each message is sent with.
     request: SendRequest,
@@ -32,7 +31,7 @@ pub async fn chat(request: SendRequest) -> Result {
     let Some(which) = request.session.clone() else {
         let mount = daemon.mounts().get(request.mount.clone().unwrap_or_default()).await?.into_inner();
         output::note(format_args!("Chatting with {}. {KEYS}.", mount.name));
-        return Prompt::new(request, None)?.run().await;
+        return Prompt::run(request, None).await;
     };
     let session = daemon.sessions().get(which).await?.into_inner();
     resume(daemon, session, 0, request).await
@@ -44,26 +43,27 @@ pub async fn attach(daemon: Daemon, session: Session, after: u64) -> Result {
 
 async fn resume(daemon: Daemon, session: Session, after: u64, request: SendRequest) -> Result {
     output::note(format_args!("Session {} of {}. {KEYS}.", session.id, session.mount));
-    Prompt::new(request, Some(Follower::new(daemon, session.id, after)))?.run().await
+    Prompt::run(request, Some(Follower::new(daemon, session.id, after))).await
 }
 
 impl Prompt {
-    fn new(request: SendRequest, follower: Option<Follower>) -> Result<Self> {
-        let terminal = Terminal::open(Home::from_env()?.state.join("prompt-history"))?;
-        Ok(Self {
-            terminal,
-            transcript: Transcript::whole(),
-            request,
-            is_running: follower.is_some(),
-            follower,
-            typed: Vec::new(),
-        })
+    async fn run(request: SendRequest, follower: Option<Follower>) -> Result {
+        let (terminal, printer) = Terminal::open(Home::from_env()?.state.join("prompt-history"))?;
+        let mut prompt =
+            Self { transcript: Transcript::above(printer), request, is_running: false, follower, typed: Vec::new() };
+        prompt.converse(terminal).await?;
+        if let Some(follower) = &prompt.follower {
+            let turn = if prompt.is_running { "The turn goes on. " } else { "" };
+            output::note(format_args!("{turn}Come back with `roost attach {}`.", follower.id));
+        }
+        Ok(())
     }
 
-    async fn run(mut self) -> Result {
-        let mut signals = Signals::catch()?;
+    async fn converse(&mut self, mut terminal: Terminal) -> Result {
+        let mut terminate = signal(SignalKind::terminate())?;
+        // The editor would be drawn again after each line of a long replay, so it starts afterwards.
+        let mut is_replaying = self.follower.is_some();
         loop {
-            self.terminal.show_prompt(!self.is_running)?;
             let update = async {
                 match &mut self.follower {
                     Some(follower) => follower.next().await,
@@ -72,30 +72,28 @@ impl Prompt {
             };
             let line = tokio::select! {
                 biased;
-                signal = signals.next() => if signal == Interruption::CtrlC { Line::CtrlC } else { Line::End },
+                line = terminal.line(), if !is_replaying => line?,
+                _ = terminate.recv() => Line::End,
                 update = update => {
-                    self.terminal.show_prompt(false)?;
-                    self.show(update?)?;
+                    let update = update?;
+                    is_replaying &= update.as_ref().is_some_and(|update| !matches!(update.kind, Some(Kind::CaughtUp(_))));
+                    self.show(update)?;
                     continue;
                 }
-                key = Terminal::key() => key.and_then(|()| self.transcript.end_line()).and_then(|()| self.terminal.read_line())?,
             };
-            self.terminal.show_prompt(false)?;
+            self.transcript.start_anew();
             let outcome = match line {
-                Line::Text(text) if text.trim().is_empty() => Ok(()),
-                Line::Text(text) if matches!(text.trim(), "/exit" | "/quit") => break,
-                Line::Text(text) => self.send(text).await,
+                Line::Text(text) => match text.trim() {
+                    "" => Ok(()),
+                    "/exit" | "/quit" => return Ok(()),
+                    "/help" => self.transcript.aside(Paint::Faint, KEYS),
+                    _ => self.send(text).await,
+                },
                 Line::CtrlC => self.cancel().await,
-                Line::End => break,
+                Line::End => return Ok(()),
             };
             outcome.unwrap_or_else(|error| error.print());
         }
-        self.transcript.end_line()?;
-        if let Some(follower) = &self.follower {
-            let turn = if self.is_running { "The turn goes on. " } else { "" };
-            output::note(format_args!("{turn}Come back with `roost attach {}`.", follower.id));
-        }
-        Ok(())
     }
 
     fn show(&mut self, update: Option<Update>) -> Result {
@@ -106,10 +104,7 @@ impl Prompt {
         match &update.kind {
             Some(Kind::User(message)) if self.typed.contains(&update.seq()) => {
                 self.typed.retain(|seq| *seq != update.seq());
-                if message.queued {
-                    output::note("(queued)");
-                }
-                return Ok(());
+                return if message.queued { self.transcript.aside(Paint::Faint, "(queued)") } else { Ok(()) };
             }
             Some(Kind::TurnStarted(_)) => self.is_running = true,
             Some(Kind::TurnEnded(_)) => self.is_running = false,
@@ -127,11 +122,7 @@ impl Prompt {
     async fn send(&mut self, text: String) -> Result {
         let request = SendRequest { text, session: self.session(), ..self.request.clone() };
         let daemon = Daemon::connect().await?;
-        let sending =
-            with_model(&daemon, || self.terminal.release(), async || daemon.sessions().send(request.clone()).await);
-        let accepted = sending.await;
-        self.terminal.listen()?;
-        let accepted = accepted?.into_inner();
+        let accepted = with_model(&daemon, async || daemon.sessions().send(request.clone()).await).await?.into_inner();
         self.request.images.clear();
         self.typed.push(accepted.seq);
         self.is_running = true;
@@ -139,13 +130,10 @@ impl Prompt {
         Ok(())
     }
 
-    async fn cancel(&self) -> Result {
+    async fn cancel(&mut self) -> Result {
         match self.session().filter(|_| self.is_running) {
             Some(session) => Ok(Daemon::connect().await?.sessions().cancel(session).await.map(drop)?),
-            None => {
-                output::note("No turn is running. Ctrl-D leaves.");
-                Ok(())
-            }
+            None => self.transcript.aside(Paint::Faint, "No turn is running. Ctrl-D leaves."),
         }
     }
 }

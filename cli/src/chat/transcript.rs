@@ -2,6 +2,7 @@
 
 use roost_proto::{EndReason, Json, TurnEnded, Update, update::Kind};
 
+use super::terminal::Printer;
 use crate::{
     error::Result,
     output::{self, Paint, Stream},
@@ -16,6 +17,8 @@ pub struct Transcript {
     is_streaming: bool,
     is_thinking: bool,
     is_mid_line: bool,
+    /// Set when there is a line editor to write above.
+    printer: Option<Printer>,
 }
 
 /// Why a turn ended, unless it simply finished.
@@ -30,7 +33,11 @@ pub fn ending(ended: &TurnEnded) -> Option<String> {
 impl Transcript {
     /// Everything, on stdout.
     pub fn whole() -> Self {
-        Self { asides: Stream::Out, is_streaming: false, is_thinking: false, is_mid_line: false }
+        Self { asides: Stream::Out, is_streaming: false, is_thinking: false, is_mid_line: false, printer: None }
+    }
+
+    pub(super) fn above(printer: Printer) -> Self {
+        Self { printer: Some(printer), ..Self::whole() }
     }
 
     /// The answers on stdout, and the steps to them on stderr.
@@ -47,11 +54,14 @@ impl Transcript {
                 let text =
                     Stream::Out.guard(&message.text).replace('\n', "\n  ") + &" [image]".repeat(message.images.len());
                 let queued = if message.queued { Stream::Out.paint(Paint::Faint, " (queued)") } else { String::new() };
-                output::line(&format!(
-                    "{}{}{queued}",
-                    Stream::Out.paint(Paint::Accent, "> "),
-                    Stream::Out.paint(Paint::Strong, &text)
-                ))
+                self.write(
+                    Stream::Out,
+                    &format!(
+                        "{}{}{queued}\n",
+                        Stream::Out.paint(Paint::Accent, "> "),
+                        Stream::Out.paint(Paint::Strong, &text)
+                    ),
+                )
             }
             Some(Kind::Delta(delta)) => {
                 self.is_streaming = true;
@@ -76,6 +86,9 @@ impl Transcript {
             Some(Kind::ToolResult(result)) => {
                 self.aside(Paint::Warning, &format!("← {} failed: {}", result.name, json(&result.output)))
             }
+            Some(Kind::ApprovalRequested(request)) if is_whole => {
+                self.aside(Paint::Warning, &format!("Approval required: {}", request.url))
+            }
             Some(Kind::Notice(notice)) => {
                 self.end_answer()?;
                 self.aside(Paint::Faint, &format!("[{}]", notice.message))
@@ -88,7 +101,7 @@ impl Transcript {
                         &format!("[{why}]"),
                     )?;
                 }
-                if is_whole { output::line("") } else { Ok(()) }
+                if is_whole { self.write(Stream::Out, "\n") } else { Ok(()) }
             }
             _ => Ok(()),
         }
@@ -96,20 +109,25 @@ impl Transcript {
 
     pub fn disconnected(&mut self) -> Result {
         self.end_answer()?;
-        output::note("[the daemon went away; the session goes on when it is back]");
-        Ok(())
+        let text = Stream::Err.paint(Paint::Faint, "[the daemon went away; the session goes on when it is back]");
+        self.write(Stream::Err, &(text + "\n"))
     }
 
     fn say(&mut self, text: &str) -> Result {
-        if !text.is_empty() {
-            self.is_mid_line = !text.ends_with('\n');
+        if text.is_empty() {
+            return Ok(());
         }
-        Stream::Out.write(&Stream::Out.guard(text))
+        self.is_mid_line = !text.ends_with('\n');
+        self.write(Stream::Out, &Stream::Out.guard(text))
     }
 
-    fn aside(&mut self, paint: Paint, text: &str) -> Result {
+    pub(super) fn aside(&mut self, paint: Paint, text: &str) -> Result {
         self.end_line()?;
-        self.asides.write(&(self.asides.paint(paint, &output::harmless(text)) + "\n"))
+        self.write(self.asides, &(self.asides.paint(paint, &output::harmless(text)) + "\n"))
+    }
+
+    fn write(&mut self, stream: Stream, text: &str) -> Result {
+        self.printer.as_mut().map_or_else(|| stream.write(text), |printer| printer.print(text))
     }
 
     fn end_answer(&mut self) -> Result {
@@ -117,7 +135,13 @@ impl Transcript {
         self.end_line()
     }
 
-    pub fn end_line(&mut self) -> Result {
-        if std::mem::take(&mut self.is_mid_line) { Stream::Out.write("\n") } else { Ok(()) }
+    pub(super) fn end_line(&mut self) -> Result {
+        if std::mem::take(&mut self.is_mid_line) { self.write(Stream::Out, "\n") } else { Ok(()) }
+    }
+
+    /// The user has entered a line, below whatever was written last.
+    pub(super) fn start_anew(&mut self) {
+        self.is_mid_line = false;
+        self.printer.iter_mut().for_each(Printer::start_anew);
     }
 }

@@ -1,6 +1,6 @@
 //! `roost daemon` and `roost console`.
 
-use roost_proto::{DaemonStatus, Empty, Home};
+use roost_proto::{DaemonStatus, Empty, Home, ListenRequest, Settings};
 use serde_json::json;
 
 use super::mounts::note_wait;
@@ -8,6 +8,7 @@ use crate::{
     caller,
     daemon::{self, Daemon},
     error::{Error, Result},
+    gateway::owner::Proof,
     output::{self, Output},
     service::Installed,
 };
@@ -70,7 +71,19 @@ pub async fn stop(home: &Home) -> Result<bool> {
 fn describe(status: &DaemonStatus) -> String {
     let (mounts, turns) = (output::count(status.mounts, "mount"), output::count(status.running_turns, "turn"));
     output::fields([
-        ("State", Some(if status.draining { "stopping" } else { "running" }.into())),
+        (
+            "State",
+            Some(
+                if status.draining {
+                    "stopping"
+                } else if status.store_error.is_some() {
+                    "without its store"
+                } else {
+                    "running"
+                }
+                .into(),
+            ),
+        ),
         ("Version", Some(status.version.clone())),
         ("Process", Some(format!("{}, started {}", status.pid, output::ago(status.started_at)))),
         ("Running", Some(format!("{mounts}, {turns}"))),
@@ -80,13 +93,40 @@ fn describe(status: &DaemonStatus) -> String {
     ])
 }
 
-pub async fn console(out: Output, no_open: bool) -> Result {
-    let status = Daemon::connect().await?.status().await?;
+#[derive(clap::Args)]
+pub struct Console {
+    /// Only print its URL
+    #[arg(long)]
+    no_open: bool,
+    /// From now on, also serve approvals and chat at this address, behind the owner's sign-in; `off` ends that
+    #[arg(long, value_name = "ADDRESS:PORT")]
+    listen: Option<String>,
+    /// The address at which a browser reaches that, such as a proxy's; approval links use it
+    #[arg(long, value_name = "URL", requires = "listen")]
+    public_url: Option<String>,
+    #[command(flatten)]
+    proof: Proof,
+}
+
+pub async fn console(out: Output, Console { no_open, listen, public_url, proof }: Console) -> Result {
+    let daemon = Daemon::connect().await?;
+    let status = daemon.status().await?;
     let url =
         status.url.as_ref().ok_or_else(|| Error::new(format!("the console is down: {}", status.store_error())))?;
-    out.result(&json!({ "url": url }), || url.clone())?;
-    if !no_open {
-        caller::open_browser(url);
+    let settings = match listen {
+        Some(off) if off == "off" => daemon.owner().stop_listening(Empty {}).await?,
+        Some(address) => proof.given(&daemon).await?.owner().listen(ListenRequest { address, public_url }).await?,
+        None => {
+            if !no_open {
+                caller::open_browser(url);
+            }
+            return out.result(&json!({ "url": url }), || url.clone());
+        }
+    };
+    let Settings { listen, public_url, .. } = settings.into_inner();
+    if public_url.as_ref().is_some_and(|url| url.starts_with("http:")) {
+        output::warn("this is plain HTTP, so reach it only through a VPN or a proxy that adds TLS");
     }
-    Ok(())
+    let url = public_url.as_ref().unwrap_or(url);
+    out.result(&json!({"url": url, "listen": listen}), || url.clone())
 }

@@ -62,8 +62,9 @@ fn assignment(given: &str) -> Result<(String, String)> {
         None => (given, caller::read_stdin()?.trim_end_matches('\n').to_owned()),
     };
     if value.is_empty() {
+        // What stands as the name may be a value whose name was forgotten, so it is not repeated.
         return Err(
-            Error::new(format!("{name} was given no value")).hint(format!("`roost env unset {name}` forgets it"))
+            Error::new("a variable was given no value").hint("write NAME=VALUE; `roost env unset NAME` forgets one")
         );
     }
     Ok((name.to_owned(), value))

@@ -42,7 +42,12 @@ pub async fn show(out: Output, mut daemon: Daemon, mut request: LogsRequest) -> 
     loop {
         let began = jiff::Timestamp::now();
         match print_lines(out, &daemon, &mut request).await {
-            Ok(()) | Err(Error::Disconnected) if request.follow => daemon = Daemon::when_back().await?,
+            Ok(()) | Err(Error::Disconnected) if request.follow => {
+                if daemon.status().await.is_err() {
+                    output::note("[the daemon went away; this goes on when it is back]");
+                }
+                daemon = Daemon::when_back().await?;
+            }
             ended => return ended,
         }
         request.lines = u32::MAX;
@@ -60,12 +65,14 @@ async fn print_lines(out: Output, daemon: &Daemon, request: &mut LogsRequest) ->
 }
 
 fn human(line: &LogLine) -> String {
-    let time =
-        jiff::Timestamp::from(line.at.unwrap_or_default()).to_zoned(jiff::tz::TimeZone::system()).strftime("%F %T");
     let label = match line.level() {
         Level::Error => Stream::Out.paint(Paint::Bad, "error: "),
         Level::Warn => Stream::Out.paint(Paint::Warning, "warning: "),
         Level::Info | Level::Debug => String::new(),
     };
-    format!("{} {label}{}", Stream::Out.paint(Paint::Faint, &time.to_string()), output::harmless(&line.message))
+    format!(
+        "{} {label}{}",
+        Stream::Out.paint(Paint::Faint, &output::local_time(line.at)),
+        output::harmless(&line.message)
+    )
 }

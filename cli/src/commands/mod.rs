@@ -1,6 +1,7 @@
 //! The commands that are one or two RPCs and their rendering.
 
 pub mod agent;
+pub mod aliases;
 pub mod completions;
 pub mod daemon;
 pub mod dev;

@@ -126,7 +126,9 @@ async fn choose(daemon: &Daemon, in_mount: &[String]) -> Result {
         request.key =
             variable.is_none().then(|| ask_secret(&format!("Paste your {} key", provider.name))).transpose()?;
     } else {
-        request.base_url = Some(ask_or("Its URL?", OLLAMA_URL)?).filter(|url| url != OLLAMA_URL);
+        let url = ask_or("Its URL?", OLLAMA_URL)?;
+        request.base_url =
+            Some(if url.contains("://") { url } else { format!("http://{url}") }).filter(|url| url != OLLAMA_URL);
         request.provider = Some(if request.base_url.is_some() { "openai-chat" } else { "ollama" }.into());
         while request.model.is_empty() {
             request.model = ask("Model, as the server names it?")?;

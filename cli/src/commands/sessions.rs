@@ -107,15 +107,25 @@ pub async fn run(out: Output, command: Command) -> Result {
     let mut sessions = daemon.sessions();
     match command {
         Command::List { among, scope, limit } => {
-            let found =
-                sessions.list(ListSessionsRequest { mount: among.mount(), scope, limit }).await?.into_inner().sessions;
+            let request = ListSessionsRequest { mount: among.mount(), scope, limit: limit.saturating_add(1) };
+            let mut found = sessions.list(request).await?.into_inner().sessions;
+            if found.drain(found.len().min(limit as usize)..).count() > 0 {
+                output::note(format_args!("These are the latest {limit}; -n shows more."));
+            }
             let row = |session: &Session| {
                 let (state, updated) = (output::name_of(session.state()), output::ago(session.updated_at));
-                [session.id.clone(), session.mount.clone(), state, updated, output::clipped(&session.title, 60)]
+                [
+                    session.id.clone(),
+                    session.mount.clone(),
+                    session.scope.clone(),
+                    state,
+                    updated,
+                    output::clipped(&session.title, 60),
+                ]
             };
             out.list(
                 &found,
-                ["ID", "MOUNT", "STATE", "UPDATED", "TITLE"],
+                ["ID", "MOUNT", "SCOPE", "STATE", "UPDATED", "TITLE"],
                 row,
                 "No sessions yet. Start one with `roost chat`.",
             )
@@ -177,10 +187,7 @@ pub async fn run(out: Output, command: Command) -> Result {
             })
         }
         Command::Prune { older_than, keep, dry_run, among } => {
-            let older_than = older_than.map(|age| roost_proto::Duration {
-                seconds: age.as_secs().try_into().unwrap_or(i64::MAX),
-                nanos: age.subsec_nanos().cast_signed(),
-            });
+            let older_than = older_than.map(Into::into);
             let pruned =
                 sessions.prune(PruneRequest { mount: among.mount(), older_than, keep, dry_run }).await?.into_inner();
             out.result(&pruned, || match (output::count(pruned.removed.len(), "session"), dry_run) {

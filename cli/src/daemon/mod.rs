@@ -14,11 +14,14 @@ use std::{
 use futures_util::{TryFutureExt, future::BoxFuture};
 use hyper_util::rt::TokioIo;
 use roost_proto::{
-    DaemonStatus, Empty, Home, PROTOCOL, VERSION, daemon_client::DaemonClient, header, models_client::ModelsClient,
-    mounts_client::MountsClient, sessions_client::SessionsClient, stores_client::StoresClient,
+    DaemonStatus, Empty, Home, PROTOCOL, VERSION, approvals_client::ApprovalsClient, auth_client::AuthClient,
+    daemon_client::DaemonClient, header, integrations_client::IntegrationsClient, models_client::ModelsClient,
+    mounts_client::MountsClient, owner_client::OwnerClient, sessions_client::SessionsClient,
+    stores_client::StoresClient, tools_client::ToolsClient,
 };
 use tonic::{
     body::Body,
+    metadata::{MetadataMap, MetadataValue},
     transport::{Channel, Endpoint},
 };
 
@@ -31,7 +34,11 @@ use crate::{
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone)]
-pub struct Daemon(Channel);
+pub struct Daemon {
+    channel: Channel,
+    /// The owner's word, if calls are to carry it.
+    owner: MetadataMap,
+}
 
 impl Daemon {
     /// Connects, after starting the daemon if need be.
@@ -74,11 +81,49 @@ impl Daemon {
         let once = tower::service_fn(move |_| {
             std::future::ready(stream.take().ok_or(io::Error::from(io::ErrorKind::NotConnected)))
         });
-        Ok(Endpoint::from_static("http://roostd").connect_with_connector(once).await.ok().map(Self))
+        Ok(Endpoint::from_static("http://roostd")
+            .connect_with_connector(once)
+            .await
+            .ok()
+            .map(|channel| Self { channel, owner: MetadataMap::new() }))
     }
 
     pub async fn status(&self) -> Result<DaemonStatus> {
         Ok(self.itself().status(Empty {}).await?.into_inner())
+    }
+
+    pub fn with_passphrase(&self, passphrase: &str, code: Option<&str>) -> Result<Self> {
+        let mut owner = MetadataMap::new();
+        owner.insert_bin(header::PASSPHRASE, MetadataValue::from_bytes(passphrase.as_bytes()));
+        if let Some(code) = code {
+            owner.insert(header::CODE, code.parse().cannot("use the code")?);
+        }
+        Ok(Self { owner, ..self.clone() })
+    }
+
+    pub fn with_sign_in(mut self, token: &str) -> Result<Self> {
+        self.owner.insert(header::SIGN_IN, token.parse().cannot("use the sign-in")?);
+        Ok(self)
+    }
+
+    pub fn integrations(&self) -> IntegrationsClient<Self> {
+        IntegrationsClient::new(self.clone())
+    }
+
+    pub fn tools(&self) -> ToolsClient<Self> {
+        ToolsClient::new(self.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn approvals(&self) -> ApprovalsClient<Self> {
+        ApprovalsClient::new(self.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn owner(&self) -> OwnerClient<Self> {
+        OwnerClient::new(self.clone())
+    }
+
+    pub fn auth(&self) -> AuthClient<Self> {
+        AuthClient::new(self.clone())
     }
 
     pub fn itself(&self) -> DaemonClient<Self> {
@@ -119,12 +164,13 @@ impl tower::Service<http::Request<Body>> for Daemon {
     type Future = BoxFuture<'static, std::result::Result<Self::Response, Self::Error>>;
 
     fn poll_ready(&mut self, task: &mut Task) -> Poll<std::result::Result<(), Self::Error>> {
-        self.0.poll_ready(task)
+        self.channel.poll_ready(task)
     }
 
     fn call(&mut self, mut request: http::Request<Body>) -> Self::Future {
+        request.headers_mut().extend(self.owner.clone().into_headers());
         request.headers_mut().insert(header::PROTOCOL, PROTOCOL.into());
-        Box::pin(self.0.call(request).inspect_ok(|response| {
+        Box::pin(self.channel.call(request).inspect_ok(|response| {
             static WARNED: Once = Once::new();
             if let Some(other) = response.headers().get(header::VERSION).filter(|version| *version != VERSION) {
                 let other = other.to_str().unwrap_or_default();

@@ -1,5 +1,8 @@
 // The agent's HTTP API: its types, its routes, and the key and scope that go with each request.
 
+import { send, statusOf } from "./http.js";
+import { ownerToken } from "./owner.js";
+import { mountPrefix } from "./route.js";
 import { stored } from "./storage.js";
 
 /**
@@ -34,9 +37,12 @@ import { stored } from "./storage.js";
  *   tool_calls: ToolCall[], partial: boolean, model: string}} AssistantMessage
  * @typedef {{type: "tool_result", call_id: string, name: string, ok: boolean, output: unknown,
  *   duration_ms: number}} ToolResult
+ * @typedef {{type: "approval_requested", call_id: string, approval_id: string,
+ *   url: string}} ApprovalRequested
  * @typedef {{type: "turn_ended", reason: EndReason, error: string | null}} TurnEnded
  *
  * @typedef {{seq: number, at: string} & (UserMessage | AssistantMessage | ToolResult | TurnEnded
+ *   | ApprovalRequested
  *   | {type: "turn_started", agent: string, through: number}
  *   | {type: "joined", through: number}
  *   | {type: "notice", message: string}
@@ -48,26 +54,13 @@ import { stored } from "./storage.js";
 
 /** @typedef {Record<string, string | number | boolean>} Query */
 
-const REQUEST_TIMEOUT_MS = 60_000;
-
 const scopeId = new URLSearchParams(location.search).get("scope_id");
 const scope = scopeId === null ? {} : { scope_id: scopeId };
-const key = stored("localStorage", "roost.key");
+const key = mountPrefix ? ownerToken : stored("localStorage", "roost.key");
 
 /** @type {(keyWasSent: boolean) => void} */
 let unauthorized = () => {};
-
-/** A failed request. `status` is 0 when no answer came. */
-export class ApiError extends Error {
-  /**
-   * @param {number} status
-   * @param {string} message
-   */
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
-}
+let succeeded = () => {};
 
 /**
  * Keeps `value` as the key for every later request.
@@ -85,14 +78,9 @@ export function onUnauthorized(handler) {
   unauthorized = handler;
 }
 
-/** @param {Response} response */
-async function failure(response) {
-  const body = await response.json().catch(() => null);
-  const message = body?.error?.message ?? body?.error;
-  return new ApiError(
-    response.status,
-    typeof message === "string" ? message : `The daemon answered with status ${response.status}.`,
-  );
+/** @param {typeof succeeded} handler Called for each successful request, other than a stream's. */
+export function onSuccess(handler) {
+  succeeded = handler;
 }
 
 /**
@@ -102,27 +90,19 @@ async function failure(response) {
  * @returns {Promise<Response>} A successful response; anything else throws an ApiError.
  */
 async function request(method, path, { query, body, signal } = {}) {
-  const url = new URL(path, location.origin);
+  const url = new URL(mountPrefix + path, location.origin);
   for (const [name, value] of Object.entries({ ...query, ...scope })) {
     url.searchParams.set(name, String(value));
   }
-  const sentKey = key.get();
-  const headers = new Headers();
-  if (sentKey) headers.set("authorization", `Bearer ${sentKey}`);
-  if (body) headers.set("content-type", "application/json");
-
-  const response = await fetch(url, {
-    method,
-    headers,
-    body: body && JSON.stringify({ ...body, ...scope }),
-    cache: "no-store",
-    signal: signal ?? AbortSignal.timeout(REQUEST_TIMEOUT_MS),
-  }).catch(() => {
-    throw new ApiError(0, "The daemon did not answer. Check that it is running, then try again.");
-  });
-  if (response.ok) return response;
-  if (response.status === 401 && sentKey === key.get()) unauthorized(sentKey !== "");
-  throw await failure(response);
+  const token = key.get();
+  try {
+    const response = await send(method, url, { token, body: body && { ...body, ...scope }, signal });
+    if (!signal) succeeded();
+    return response;
+  } catch (error) {
+    if (statusOf(error) === 401 && token === key.get()) unauthorized(token !== "");
+    throw error;
+  }
 }
 
 /** @param {string} id */

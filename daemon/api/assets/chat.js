@@ -3,14 +3,16 @@
 /** @import { ImageUpload, SessionEvent } from "./api.js" */
 import { AgentView } from "./agent.js";
 import * as api from "./api.js";
-import { Composer, isComposing } from "./composer.js";
-import { el, find, showText } from "./dom.js";
+import { Composer } from "./composer.js";
+import { el, find, isComposing, showText } from "./dom.js";
 import { ending } from "./entries.js";
-import { messageOf } from "./format.js";
+import { messageOf, reconnecting } from "./format.js";
+import { statusOf } from "./http.js";
 import { Drawer, KeyForm, ask } from "./overlays.js";
-import { routedSession, takeKey, urlOf } from "./route.js";
+import { mountPrefix, routedSession, takeKey, urlOf } from "./route.js";
 import { Scroller } from "./scroll.js";
 import { SessionList, UNTITLED } from "./sessions.js";
+import { SignIn } from "./sign-in.js";
 import { Stream } from "./stream.js";
 import { Transcript } from "./transcript.js";
 
@@ -48,10 +50,12 @@ const drawer = new Drawer();
 const keyForm = new KeyForm(useKey);
 const scroller = new Scroller(page.viewport, page.transcript, find("#latest", HTMLButtonElement));
 const sessions = new SessionList(refresh);
+/** On the console, the owner's sign-in takes the place of a key. */
+const signIn = mountPrefix ? new SignIn() : null;
 const changes = new Stream({
   open: api.openChanges,
   onEvent: refresh,
-  onConnect: render,
+  onConnect: recover,
   onBreak: noteBreak,
 });
 
@@ -63,6 +67,8 @@ let streamProblem = "";
 let refreshProblem = "";
 let refreshing = false;
 let stale = false;
+/** Ends the pause that follows a failed refresh. */
+let retryRefresh = () => {};
 
 /** Fetches the agent and the session list. Calls made meanwhile share one more round. */
 async function refresh() {
@@ -71,28 +77,38 @@ async function refresh() {
   refreshing = true;
   while (stale && isActive()) {
     stale = false;
-    try {
-      await Promise.all([
-        api.getAgent().then((info) => agent.show(info)),
-        api.listSessions(sessions.limit).then((list) => sessions.show(list)),
-      ]);
-      refreshProblem = "";
-    } catch (error) {
-      refreshProblem = messageOf(error);
-      // A broken stream of changes asks for a refresh by itself when it is back.
-      stale ||= !changes.broken;
-    }
+    // Both are awaited, or the late success of one would clear the failure of the other.
+    const results = await Promise.allSettled([
+      api.getAgent().then((info) => agent.show(info)),
+      api.listSessions(sessions.limit).then((list) => sessions.show(list)),
+    ]);
+    const failure = results.find((result) => result.status === "rejected");
+    refreshProblem = failure ? messageOf(failure.reason) : "";
+    // A broken stream of changes asks for a refresh by itself when it is back.
+    if (failure) stale ||= !changes.broken;
     if (session) session.title = sessions.titleOf(session.id) || session.title;
     render();
-    const pause = refreshProblem ? REFRESH_RETRY_MS : REFRESH_GAP_MS;
-    await new Promise((resolve) => setTimeout(resolve, pause));
+    await new Promise((resolve) => {
+      setTimeout(resolve, failure ? REFRESH_RETRY_MS : REFRESH_GAP_MS);
+      if (failure) retryRefresh = () => resolve(undefined);
+    });
   }
   refreshing = false;
 }
 
+/** The daemon has answered, so whatever failed before is tried again without waiting. */
+function recover() {
+  if (changes.broken || existing()?.events.broken) syncStreams();
+  if (refreshProblem) {
+    refreshProblem = "";
+    retryRefresh();
+  }
+  render();
+}
+
 /** A browser allows six connections to an origin, so a tab out of sight holds none. */
 function isActive() {
-  return !document.hidden && !keyForm.isOpen;
+  return !document.hidden && !keyForm.isOpen && !signIn?.isOpen;
 }
 
 function syncStreams() {
@@ -108,7 +124,7 @@ function syncStreams() {
 
 /** @param {unknown} error */
 function noteBreak(error) {
-  streamProblem = error instanceof api.ApiError && error.status !== 0 ? error.message : "";
+  streamProblem = statusOf(error) === 0 ? "" : messageOf(error);
   render();
 }
 
@@ -141,7 +157,7 @@ function follow(id) {
       },
       onBreak(error) {
         transcript.dropDraft();
-        if (error instanceof api.ApiError && error.status === 404) {
+        if (statusOf(error) === 404) {
           opened.missing = true;
           opened.events.stop();
           page.transcript.replaceChildren();
@@ -162,6 +178,7 @@ function announce(event) {
   let text = "";
   if (event.type === "assistant") text = event.text;
   else if (event.type === "notice") text = event.message;
+  else if (event.type === "approval_requested") text = "A tool call is waiting for approval.";
   else if (event.type === "turn_ended") text = `${ending(event)} ${event.error ?? ""}`;
   if (!text.trim()) return;
   const line = page.announcer.appendChild(el("p", "", text));
@@ -195,10 +212,7 @@ function placeholder() {
 }
 
 function connectionProblem() {
-  if (changes.broken || existing()?.events.broken) {
-    const cause = streamProblem || (navigator.onLine ? "Connection lost" : "You are offline");
-    return `${cause.replace(/\.$/, "")}, reconnecting…`;
-  }
+  if (changes.broken || existing()?.events.broken) return reconnecting(streamProblem);
   return refreshProblem;
 }
 
@@ -233,7 +247,7 @@ function route() {
     composer.showError("");
     scroller.toEnd();
   }
-  if (key) useKey(key);
+  if (key && !signIn) useKey(key);
   syncStreams();
   render();
 }
@@ -308,8 +322,10 @@ function remove() {
   });
 }
 
+api.onSuccess(recover);
 api.onUnauthorized((keyWasSent) => {
-  keyForm.open(keyWasSent);
+  if (signIn) void signIn.ask("Sign in to chat with this agent.", { required: true }).then(syncStreams);
+  else keyForm.open(keyWasSent);
   syncStreams();
 });
 page.stop.addEventListener("click", stop);

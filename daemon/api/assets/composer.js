@@ -1,21 +1,10 @@
 // The message box and its attachments. Nothing leaves it until the daemon has accepted it.
 
 /** @import { ImageUpload } from "./api.js" */
-import { el, find, showText } from "./dom.js";
+import { el, find, isComposing, showText } from "./dom.js";
 import { messageOf } from "./format.js";
+import { mountPrefix } from "./route.js";
 import { stored } from "./storage.js";
-
-/** The key code of a key press that an input method has taken. */
-const IME_KEY_CODE = 229;
-
-/**
- * Whether a key press belongs to an input method. Safari ends the composition before it sends the
- * key that ended it, so `isComposing` alone is not enough.
- * @param {KeyboardEvent} event
- */
-export function isComposing(event) {
-  return event.isComposing || event.keyCode === IME_KEY_CODE;
-}
 
 /**
  * @param {File} file
@@ -37,7 +26,7 @@ export class Composer {
   #files = find("#files", HTMLInputElement);
   #previews = find("#attachments", HTMLElement);
   #error = find("#composer-error", HTMLElement);
-  #saved = stored("sessionStorage", "roost.unsent");
+  #saved = stored("sessionStorage", `roost.unsent${mountPrefix}`);
   /** @type {Map<HTMLElement, ImageUpload>} Each attachment, by its preview. */
   #images = new Map();
   /** Settles when every file chosen so far has been read. */

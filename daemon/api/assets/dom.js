@@ -1,4 +1,7 @@
-// Finding and building elements.
+// Finding and building elements, and reading their events.
+
+/** The key code of a key press that an input method has taken. */
+const IME_KEY_CODE = 229;
 
 /**
  * The element that the page is known to have at `selector`.
@@ -30,6 +33,17 @@ export function el(tag, className, ...children) {
 }
 
 /**
+ * A button that submits no form.
+ * @param {string} className
+ * @param {string} label
+ */
+export function button(className, label) {
+  const element = el("button", className, label);
+  element.type = "button";
+  return element;
+}
+
+/**
  * Shows `text` in `element`, or hides the element when there is none. Unchanged text is left
  * alone, so that a live region does not repeat itself.
  * @param {HTMLElement} element
@@ -38,4 +52,13 @@ export function el(tag, className, ...children) {
 export function showText(element, text) {
   if (element.textContent !== text) element.textContent = text;
   element.hidden = !text;
+}
+
+/**
+ * Whether a key press belongs to an input method. Safari ends the composition before it sends the
+ * key that ended it, so `isComposing` alone is not enough.
+ * @param {KeyboardEvent} event
+ */
+export function isComposing(event) {
+  return event.isComposing || event.keyCode === IME_KEY_CODE;
 }

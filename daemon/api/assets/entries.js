@@ -129,6 +129,14 @@ export class ToolEntry {
     if (json) this.element.append(labelled("Arguments", args));
   }
 
+  /** @param {string | null} url Where the call can be approved. */
+  awaitApproval(url) {
+    const text = "Waiting for approval";
+    const link = { href: url, target: "_blank", rel: "noopener noreferrer" };
+    this.element.dataset.state = "waiting";
+    this.#outcome.replaceChildren(url ? Object.assign(el("a", "", text), link) : text);
+  }
+
   /** @param {ToolResult} result */
   finish({ ok, output, duration_ms }) {
     this.element.dataset.state = ok ? "ok" : "failed";

@@ -34,6 +34,20 @@ export function moment(iso) {
   return (then.toDateString() === new Date().toDateString() ? time : dateAndTime).format(then);
 }
 
+/**
+ * How long it is until `iso`. It never says that the time is up: the daemon's clock decides that.
+ * @param {string} iso
+ */
+export function timeLeft(iso) {
+  const left = Date.parse(iso) - Date.now();
+  if (Number.isNaN(left)) return "";
+  if (left < 1000) return "expiring";
+  if (left < MINUTE) return `${Math.floor(left / 1000)} s left`;
+  if (left < 2 * HOUR) return `${Math.floor(left / MINUTE)} min left`;
+  if (left < 2 * DAY) return `${Math.floor(left / HOUR)} h left`;
+  return `${Math.floor(left / DAY)} d left`;
+}
+
 /** @param {number} ms */
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
@@ -52,4 +66,10 @@ export function size(bytes) {
 /** @param {unknown} error */
 export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** @param {string} refusal What the daemon said of a broken stream, if it answered at all. */
+export function reconnecting(refusal) {
+  const cause = refusal || (navigator.onLine ? "Connection lost" : "You are offline");
+  return `${cause.replace(/\.$/, "")}, reconnecting…`;
 }

@@ -1,4 +1,27 @@
-// The URL's fragment: `s` names the open session, and `key` hands over a key once.
+// What the URL says. Its path may name a mount or an approval. In its fragment, `s` names the open
+// session, and `key` hands over a key once.
+
+/** `/agents/<mount>` when the console serves the chat page, and "" on the agent's own origin. */
+export const mountPrefix = /^\/agents\/[^/]+/.exec(location.pathname)?.[0] ?? "";
+
+/** The request that `/approve/<id>` names, or null on any other page. */
+export function linkedApproval() {
+  const id = /^\/approve\/([^/]+)/.exec(location.pathname)?.[1];
+  try {
+    return id ? decodeURIComponent(id) : null;
+  } catch {
+    return id ?? null;
+  }
+}
+
+/**
+ * Where a request can be decided, or null if the daemon's `url` is not a web address.
+ * @param {{approval_id: string, url: string}} request
+ */
+export function approvalUrl({ approval_id, url }) {
+  if (mountPrefix) return `/approve/${encodeURIComponent(approval_id)}`;
+  return /^https?:\/\//i.test(url) ? url : null;
+}
 
 function fragment() {
   // A "+" in a key is a plus sign, not a form-encoded space.

@@ -5,6 +5,7 @@
 import { el } from "./dom.js";
 import { ToolEntry, assistantMessage, folded, message, turnEnd, userMessage } from "./entries.js";
 import { duration, moment } from "./format.js";
+import { approvalUrl } from "./route.js";
 
 /** The answer being streamed, as plain text. */
 class Draft {
@@ -82,6 +83,9 @@ export class Transcript {
         break;
       case "assistant":
         this.#addAssistant(event);
+        break;
+      case "approval_requested":
+        this.#calls.find(({ id }) => id === event.call_id)?.entry.awaitApproval(approvalUrl(event));
         break;
       case "tool_result":
         this.#addResult(event);

@@ -1,10 +1,12 @@
-//! The doors: gRPC on the Unix socket, each agent's HTTP API and chat page, and the console.
+//! The doors: gRPC on the Unix socket, each agent's HTTP API and chat page, the console, and MCP.
 //!
 //! Invariants: a handler parses, delegates to the runtime and converts; it decides nothing. Every RPC and route is
 //! in a table with the [`Authority`] that it needs, and one that is not cannot be reached.
 
+mod backend;
 pub mod grpc;
 pub mod http;
+mod mcp;
 mod wire;
 
 use futures_util::{Stream, StreamExt, stream};
@@ -17,8 +19,14 @@ pub enum Authority {
     Anyone,
     /// The user, or a holder of the mount's key.
     Mount,
-    /// A process of the daemon's own user on this machine.
+    /// Anyone, but not another site's page.
+    Visitor,
+    /// A holder of one of the gateway's keys.
+    Key,
+    /// A process of the daemon's own user on this machine or, at the console, the owner.
     User,
+    /// Whoever knows the owner's passphrase, or has signed in with it.
+    Owner,
 }
 
 /// Ends a stream at the first moment after `closing` that it has nothing ready.

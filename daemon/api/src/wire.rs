@@ -1,6 +1,12 @@
 //! The runtime's types as `roost.v1` messages, which both doors send.
 
-use futures_util::{Stream, stream};
+use std::sync::Arc;
+
+use futures_util::{Stream, TryStreamExt, stream};
+use roost_gateway::{
+    Gateway,
+    approvals::{self, Approval},
+};
 use roost_proto::{self as proto, EndReason, Json, MountState, SessionState, update::Kind as Wire};
 use roost_runtime::{
     Level, Result,
@@ -143,6 +149,11 @@ fn kind(event: &Event) -> Wire {
             output: Some(Json::of(&result.output)),
             duration_ms: result.duration_ms,
         }),
+        Kind::ApprovalRequested { call_id, approval_id, url } => Wire::ApprovalRequested(proto::ApprovalRequested {
+            call_id: call_id.clone(),
+            approval_id: approval_id.clone(),
+            url: url.clone(),
+        }),
         Kind::Notice { message } => Wire::Notice(proto::Notice { message: message.clone() }),
         Kind::Compacted { summary, .. } => Wire::Compacted(proto::Compacted { summary: summary.clone() }),
         Kind::TurnEnded(ending) => Wire::TurnEnded(proto::TurnEnded {
@@ -159,4 +170,47 @@ fn kind(event: &Event) -> Wire {
             error: ending.error.clone(),
         }),
     }
+}
+
+/// UTC without its suffix, as AgentPort writes times.
+pub fn zoneless(time: jiff::Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string()
+}
+
+pub async fn approval(gateway: &Gateway, approval: Approval) -> roost_gateway::Result<proto::Approval> {
+    Ok(proto::Approval {
+        args: Some(Json::of(&gateway.approvals.shown_arguments(&approval).await?)),
+        state: match approval.state() {
+            approvals::State::Pending => proto::ApprovalState::Pending,
+            approvals::State::Approved => proto::ApprovalState::Approved,
+            approvals::State::Denied => proto::ApprovalState::Denied,
+            approvals::State::Expired => proto::ApprovalState::Expired,
+            approvals::State::Consumed => proto::ApprovalState::Consumed,
+        }
+        .into(),
+        can_always: approval.can_always(),
+        url: gateway.approvals.url(&approval.id),
+        id: approval.id,
+        integration: approval.integration,
+        tool: approval.tool,
+        info: approval.info,
+        caller: approval.caller.to_string(),
+        description: approval.description,
+        always: approval.always,
+        reason: approval.reason,
+        requested_at: Some(approval.requested_at.into()),
+        expires_at: Some(approval.expires_at.into()),
+    })
+}
+
+pub async fn approvals(gateway: &Gateway, list: Vec<Approval>) -> roost_gateway::Result<proto::ApprovalList> {
+    let approvals = futures_util::future::try_join_all(list.into_iter().map(|one| approval(gateway, one))).await?;
+    Ok(proto::ApprovalList { approvals })
+}
+
+pub fn pending(gateway: Arc<Gateway>) -> impl Stream<Item = roost_gateway::Result<proto::ApprovalList>> + Send {
+    gateway.approvals.clone().watch().and_then(move |list| {
+        let gateway = gateway.clone();
+        async move { approvals(&gateway, list).await }
+    })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::{
-    Manifest, Skill, StoreDef,
+    Inventory, Manifest, Problem, Skill, StoreDef,
     loader::{File, Item, Loader},
     markdown::Markdown,
 };
@@ -45,13 +45,22 @@ pub struct Agent {
     pub description: Option<String>,
     pub tools: Vec<String>,
     pub skills: Vec<String>,
+    /// The ids of installed integrations.
+    pub mcp: Vec<String>,
     pub stores: BTreeMap<String, Access>,
     pub model_tier: Tier,
+    subagents: Vec<String>,
+    connections: Vec<String>,
+    #[serde(skip)]
+    is_only_a_prompt: bool,
 }
 
 struct Content<'a> {
     skills: &'a BTreeMap<String, Skill>,
     stores: &'a BTreeMap<String, StoreDef>,
+    inventory: &'a Inventory,
+    /// A file that does not load has been reported, and grants of what it holds need not be.
+    is_whole: bool,
 }
 
 pub(crate) fn load(
@@ -59,8 +68,9 @@ pub(crate) fn load(
     manifest: &Manifest,
     skills: &BTreeMap<String, Skill>,
     stores: &BTreeMap<String, StoreDef>,
+    inventory: &Inventory,
 ) -> BTreeMap<String, Agent> {
-    let content = Content { skills, stores };
+    let content = Content { skills, stores, inventory, is_whole: loader.errors.is_empty() };
     let mut any_agent_json = false;
     let mut agents = loader.collect("agents", |loader, item| {
         let settings = loader.file_in(item, "agent.json");
@@ -80,9 +90,22 @@ pub(crate) fn load(
         }
     }
     // Directories from before agent.json rely on a default agent that holds everything.
-    if !any_agent_json && !agents.contains_key(DEFAULT) {
+    let has_old_default = agents.get(OLD_DEFAULT).is_some_and(|main| main.is_only_a_prompt);
+    if !agents.contains_key(DEFAULT) && (!any_agent_json || has_old_default) {
         let prompt = agents.remove(OLD_DEFAULT).map(|main| main.prompt).unwrap_or_default();
         agents.insert(DEFAULT.to_owned(), content.agent_with_everything(prompt));
+    }
+    match agents.get(DEFAULT) {
+        None if agents.len() != 1 => loader
+            .warnings
+            .push(Problem::new("agents", "none is named `default`, so every new chat must name its agent")),
+        Some(agent) if agent.is_only_a_prompt && !(skills.is_empty() && stores.is_empty()) => {
+            loader.warnings.push(Problem::new(
+                "agents/default",
+                "there is no agent.json, so it is granted no skills and no stores",
+            ));
+        }
+        _ => {}
     }
     agents
 }
@@ -105,7 +128,9 @@ fn load_one(loader: &mut Loader, item: &Item, settings: Option<File>, content: &
         }
         (None, Some(file)) => {
             let markdown = Markdown::new(file);
-            (loader.keep(markdown.front_matter())?.unwrap_or_default(), markdown.body)
+            let markdown = markdown.with_config_section();
+            let only_a_prompt = Agent { is_only_a_prompt: true, ..Agent::default() };
+            (loader.keep(markdown.front_matter())?.unwrap_or(only_a_prompt), markdown.body)
         }
         (None, None) => return None,
     };
@@ -117,7 +142,9 @@ impl Content<'_> {
     /// Names each skill as it names itself, and drops the grants that match nothing, with a warning.
     fn check_grants(&self, loader: &mut Loader, file: &File, mut agent: Agent) -> Agent {
         let mut unknown = |kind: &str, name: &str| {
-            loader.warnings.push(file.problem_with(name, format!("there is no {kind} named `{name}`")));
+            loader
+                .warnings
+                .extend(self.is_whole.then(|| file.problem_with(name, format!("there is no {kind} named `{name}`"))));
         };
         agent.skills.retain_mut(|granted| {
             let skill = self.skills.get(granted).or_else(|| self.skills.values().find(|skill| skill.dir == *granted));
@@ -129,6 +156,18 @@ impl Content<'_> {
         });
         for (name, _) in agent.stores.extract_if(.., |name, _| !self.stores.contains_key(name)) {
             unknown("store", &name);
+        }
+        for name in agent.tools.iter().filter(|name| *name != "load_knowledge" && !self.inventory.tools.contains(name))
+        {
+            unknown("tool", name);
+        }
+        for name in agent.connections.iter().filter(|name| !self.inventory.connections.contains(name)) {
+            unknown("connection", name);
+        }
+        if !agent.subagents.is_empty() {
+            loader
+                .warnings
+                .push(file.problem_with("subagents", "this version of roost does not delegate to subagents"));
         }
         agent
     }

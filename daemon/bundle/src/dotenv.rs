@@ -5,21 +5,34 @@
 
 use crate::{Variables, problem::line_of};
 
-/// The variables, or a line number and what is wrong there.
-pub(crate) fn parse(text: &str) -> Result<Variables, (usize, &'static str)> {
-    let mut variables = Variables::new();
-    let mut rest = text.trim_start();
-    while !rest.is_empty() {
-        let after = if rest.starts_with('#') {
-            split_line(rest).1
-        } else {
-            let (name, value, after) = assignment(rest).map_err(|why| (line_of(text, text.len() - rest.len()), why))?;
-            variables.insert(name.to_owned(), value);
-            after
+const NOT_AN_ASSIGNMENT: &str = "expected NAME=value, or a comment that starts with #";
+
+/// The variables and the numbers of the lines that were skipped, or a line number and what is wrong there.
+pub(crate) fn parse(text: &str) -> Result<(Variables, Vec<usize>), (usize, &'static str)> {
+    let (mut variables, mut skipped) = (Variables::new(), Vec::new());
+    let (mut rest, mut line) = (text, 1);
+    loop {
+        let start = rest.trim_start();
+        let after = match assignment(start) {
+            _ if start.is_empty() => return Ok((variables, skipped)),
+            _ if start.starts_with('#') => split_line(start).1,
+            Ok((name, value, after)) => {
+                variables.insert(name.to_owned(), value);
+                after
+            }
+            // Such files are shared with shells, whose commands Node skips too.
+            Err(why) => {
+                let at = line + line_of(rest, rest.len() - start.len()) - 1;
+                if why != NOT_AN_ASSIGNMENT {
+                    return Err((at, why));
+                }
+                skipped.push(at);
+                split_line(start).1
+            }
         };
-        rest = after.trim_start();
+        line += line_of(rest, rest.len() - after.len()) - 1;
+        rest = after;
     }
-    Ok(variables)
 }
 
 fn split_line(text: &str) -> (&str, &str) {
@@ -35,7 +48,7 @@ fn assignment(text: &str) -> Result<(&str, String, &str), &'static str> {
     let end = text.find(|c: char| !(c.is_ascii_alphanumeric() || "_.-".contains(c))).unwrap_or(text.len());
     let (name, rest) = text.split_at(end);
     let rest = skip_blanks(rest).strip_prefix('=').or_else(|| rest.strip_prefix(": "));
-    let rest = rest.filter(|_| !name.is_empty()).ok_or("expected NAME=value, or a comment that starts with #")?;
+    let rest = rest.filter(|_| !name.is_empty()).ok_or(NOT_AN_ASSIGNMENT)?;
     let (value, after) = match skip_blanks(rest).chars().next() {
         Some(quote @ ('"' | '\'' | '`')) => quoted(&skip_blanks(rest)[1..], quote)?,
         Some('“' | '‘') => return Err("this value starts with a curly quote; use a straight one"),
@@ -84,13 +97,13 @@ mod tests {
             ("A= # nothing", ""),
             ("A=old\nA=new", "new"),
         ] {
-            assert_eq!(parse(&format!("# top\n\n{line}\nZ=z")).unwrap()["A"], value, "{line}");
+            assert_eq!(parse(&format!("# top\n\n{line}\nZ=z")).unwrap().0["A"], value, "{line}");
         }
     }
 
     #[test]
     fn mistakes_name_their_line() {
-        assert_eq!(parse("A=1\n\njust words\n").unwrap_err().0, 3);
+        assert_eq!(parse("A='1\n'\n\njust words\nsource x\nB=2").unwrap().1, [4, 5]);
         assert_eq!(parse("A=1\nB=\"open\nC=\"closed\"\n").unwrap_err().0, 2);
     }
 
@@ -100,7 +113,7 @@ mod tests {
         #[test]
         fn single_quotes_keep_any_value(variables in prop::collection::btree_map("[A-Z_]{1,6}", "[^'\r]{0,20}", 0..5)) {
             let text: String = variables.iter().map(|(name, value)| format!("{name}='{value}'\n")).collect();
-            prop_assert_eq!(parse(&text), Ok(variables));
+            prop_assert_eq!(parse(&text), Ok((variables, Vec::new())));
         }
 
         #[test]

@@ -7,6 +7,8 @@ use std::{
 
 use crate::{dotenv, loader::Loader};
 
+const MAX_WARNINGS: usize = 10;
+
 pub type Variables = BTreeMap<String, String>;
 
 /// Saved variables, over the agent directory's `.env`, over the working directory's. An empty value is unset.
@@ -33,7 +35,13 @@ impl Environment {
         for path in [Some(".env".to_owned()), in_cwd].into_iter().flatten() {
             let Some(file) = loader.file(&path) else { continue };
             let parsed = dotenv::parse(&file.text).map_err(|(line, why)| file.problem(why).at(line));
-            let variables = loader.keep(parsed).unwrap_or_default();
+            let (variables, skipped) = loader.keep(parsed).unwrap_or_default();
+            loader.warnings.extend(
+                skipped
+                    .into_iter()
+                    .take(MAX_WARNINGS)
+                    .map(|line| file.problem("skipped: this is not NAME=value").at(line)),
+            );
             environment.named.extend(variables.keys().cloned());
             environment.files.push((path, variables));
         }

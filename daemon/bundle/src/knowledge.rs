@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::{loader::Loader, markdown::Markdown};
+use crate::{Problem, loader::Loader, markdown::Markdown};
 
 #[derive(Debug)]
 pub struct Document {
@@ -21,6 +21,11 @@ struct FrontMatter {
 
 pub(crate) fn load(loader: &mut Loader) -> BTreeMap<String, Document> {
     loader.collect("knowledge", |loader, item| {
+        if item.is_dir || item.stem("txt").is_some() {
+            loader
+                .warnings
+                .push(Problem::new(&item.path, "skipped: only .md files that are directly in knowledge/ are read"));
+        }
         let name = item.stem("md")?;
         let file = loader.file(&item.path)?;
         let markdown = Markdown::new(&file);

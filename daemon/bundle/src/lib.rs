@@ -79,7 +79,7 @@ fn build(reader: Reader, cwd: &Path, saved: Variables) -> Loaded {
     let knowledge = knowledge::load(&mut loader);
     let stores = stores::load(&mut loader);
     let inventory = inventory::load(&mut loader, &manifest, &mut environment);
-    let agents = agents::load(&mut loader, &manifest, &skills, &stores);
+    let agents = agents::load(&mut loader, &manifest, &skills, &stores, &inventory);
     let Loader { reader, errors, warnings } = loader;
     let (snapshot, footprint) = reader.finish();
     let bundle = Bundle { manifest, agents, skills, knowledge, stores, inventory };

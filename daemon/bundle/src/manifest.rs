@@ -23,9 +23,17 @@ pub struct Manifest {
     #[serde(default)]
     models: Models,
     #[serde(default)]
+    memory: Memory,
+    #[serde(default)]
     packages: Vec<Package>,
     #[serde(default, rename = "session_types")]
     pub(crate) session_types: BTreeMap<String, SessionType>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Memory {
+    enabled: bool,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -112,6 +120,9 @@ pub(crate) fn load(loader: &mut Loader, environment: &mut Environment) -> Manife
     for text in manifest.texts() {
         let filled = fill(&file, text, environment);
         loader.keep(filled);
+    }
+    if manifest.memory.enabled {
+        loader.warnings.push(file.problem_with("memory", "this version of roost keeps no memory, so it is off"));
     }
     if manifest.name.trim().is_empty() {
         loader.errors.push(file.problem_with("name", "`name` is empty"));

@@ -13,12 +13,13 @@ use crate::{
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Skill {
+    #[serde(default)]
     pub name: String,
     pub description: Option<String>,
     /// Prose that tells the model when the skill applies.
     pub trigger: Option<String>,
     /// Tools that any agent with this skill may call.
-    #[serde(default)]
+    #[serde(default, alias = "allowed-tools", deserialize_with = "names")]
     pub allowed_tools: Vec<String>,
     #[serde(skip)]
     pub body: String,
@@ -26,8 +27,27 @@ pub struct Skill {
     pub(crate) dir: String,
 }
 
+fn names<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "`allowedTools` must be a list of names")]
+    enum Names {
+        Listed(Vec<String>),
+        InOneLine(String),
+    }
+    Ok(match Option::deserialize(deserializer)? {
+        Some(Names::Listed(names)) => names,
+        Some(Names::InOneLine(line)) => {
+            line.split([',', ' ']).filter(|name| !name.is_empty()).map(Into::into).collect()
+        }
+        None => Vec::new(),
+    })
+}
+
 pub(crate) fn load(loader: &mut Loader) -> BTreeMap<String, Skill> {
     loader.collect("skills", |loader, item| {
+        if item.stem("md").is_some() {
+            loader.warnings.push(Problem::new(&item.path, "skipped: a skill is a directory that holds a SKILL.md"));
+        }
         let file = loader.file_in(item, "SKILL.md")?;
         let Some(skill) = loader.keep(parse(&file))? else {
             let message = "skipped: a skill starts with `# Skill: <name>`, or with front matter that has `name`";
@@ -41,8 +61,9 @@ pub(crate) fn load(loader: &mut Loader) -> BTreeMap<String, Skill> {
 fn parse(file: &File) -> Result<Option<Skill>, Problem> {
     let markdown = Markdown::new(file);
     Ok(match markdown.front_matter::<Skill>()? {
-        Some(skill) => Some(Skill { body: markdown.body.to_owned(), ..skill }),
-        None => parse_headed(markdown.body),
+        Some(skill) if !skill.name.is_empty() => Some(Skill { body: markdown.body.to_owned(), ..skill }),
+        unnamed => parse_headed(markdown.body)
+            .map(|skill| Skill { allowed_tools: unnamed.unwrap_or_default().allowed_tools, ..skill }),
     })
 }
 

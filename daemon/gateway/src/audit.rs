@@ -1,4 +1,4 @@
-//! The record of every call, kept in numbered logs of which the oldest are deleted.
+//! The record of every call and decision, kept in numbered logs of which the oldest are deleted.
 
 use std::time::Duration;
 
@@ -7,63 +7,119 @@ use roost_store::{Batch, Key, Log, Store};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{Caller, Failure};
+use crate::{Caller, Result};
 
 /// Rows wait this long for company, so that a burst of calls costs one flush.
 const LINGER: Duration = Duration::from_millis(100);
-const QUEUE: usize = 8192;
-const SEGMENT_BYTES: u64 = 1 << 20;
-const SEGMENTS_KEPT: u64 = 512;
+const MAX_BATCH: usize = 1024;
+const SEGMENT_BYTES: u64 = 512 << 10;
+const SEGMENTS_KEPT: u64 = 1024;
 const MAX_NAME_CHARS: usize = 200;
 
-#[derive(Serialize, Deserialize)]
-struct Row {
-    at: Timestamp,
-    caller: Caller,
-    tool: String,
-    outcome: Outcome,
-    duration_ms: u64,
+/// A stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Row {
+    pub at: Timestamp,
+    pub caller: Caller,
+    /// Empty for an agent directory's own tool.
+    pub integration: String,
+    pub tool: String,
+    pub outcome: Outcome,
+    pub duration_ms: u64,
+    /// JSON with its secrets masked, and cut if it is long.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub info: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Outcome {
+pub enum Outcome {
     Done,
-    Refused,
+    /// The tool ran and reported an error.
+    ToolError,
     Failed,
+    /// The caller went away before the end.
+    Abandoned,
+    /// Unknown, invalid or blocked, so nothing ran.
+    Refused,
+    Asked,
+    Approved,
+    AlwaysAllowed,
+    Denied,
+    PolicyChanged,
+    Installed,
+    Removed,
+    OwnerReset,
+}
+
+impl Row {
+    pub(crate) fn new(caller: Caller, integration: &str, tool: &str, outcome: Outcome) -> Self {
+        let (integration, tool) = (format!("{integration:.MAX_NAME_CHARS$}"), format!("{tool:.MAX_NAME_CHARS$}"));
+        let at = Timestamp::now();
+        Self {
+            at,
+            caller,
+            integration,
+            tool,
+            outcome,
+            duration_ms: 0,
+            arguments: None,
+            info: None,
+            approval: None,
+            detail: None,
+        }
+    }
 }
 
 enum Message {
-    Row(Row),
+    Row(Box<Row>),
     Flush(oneshot::Sender<()>),
 }
 
-pub(crate) struct Audit(mpsc::Sender<Message>);
+pub struct Audit {
+    store: Store,
+    inbox: mpsc::UnboundedSender<Message>,
+}
 
 impl Audit {
-    pub fn spawn(store: Store) -> Self {
-        let (sender, inbox) = mpsc::channel(QUEUE);
-        tokio::spawn(Writer { store, segment: None }.run(inbox));
-        Self(sender)
+    pub(crate) fn spawn(store: Store) -> Self {
+        let (inbox, messages) = mpsc::unbounded_channel();
+        tokio::spawn(Writer { store: store.clone(), segment: None }.run(messages));
+        Self { store, inbox }
     }
 
-    pub async fn note(&self, caller: &Caller, tool: &str, failure: Option<&Failure>, took: Duration) {
-        let outcome = match failure {
-            None => Outcome::Done,
-            Some(Failure::Unknown(_) | Failure::Denied(_) | Failure::Invalid(_)) => Outcome::Refused,
-            Some(Failure::TimedOut(_) | Failure::Failed(_)) => Outcome::Failed,
-        };
-        let (tool, duration_ms) = (format!("{tool:.MAX_NAME_CHARS$}"), took.as_millis() as u64);
-        let row = Row { at: Timestamp::now(), caller: caller.clone(), tool, outcome, duration_ms };
+    pub(crate) fn note(&self, row: Row) {
         // The writer ends only with the runtime.
-        let _ = self.0.send(Message::Row(row)).await;
+        let _ = self.inbox.send(Message::Row(row.into()));
     }
 
-    pub async fn flush(&self) {
+    pub(crate) async fn flush(&self) {
         let (done, flushed) = oneshot::channel();
-        if self.0.send(Message::Flush(done)).await.is_ok() {
+        if self.inbox.send(Message::Flush(done)).is_ok() {
             let _ = flushed.await;
         }
+    }
+
+    /// The last `limit` rows that are `wanted`, oldest first.
+    pub async fn read(&self, limit: usize, wanted: impl Fn(&Row) -> bool) -> Result<Vec<Row>> {
+        self.flush().await;
+        let latest: u64 = self.store.get(&latest_key()).await?.unwrap_or(0);
+        let mut found = Vec::new();
+        for segment in (latest.saturating_sub(SEGMENTS_KEPT)..=latest).rev() {
+            let rows = self.store.read_log(&log_name(segment)).await?;
+            found.extend(rows.into_iter().rev().filter(&wanted).take(limit - found.len()));
+            if found.len() == limit {
+                break;
+            }
+        }
+        found.reverse();
+        Ok(found)
     }
 }
 
@@ -73,20 +129,20 @@ struct Writer {
 }
 
 impl Writer {
-    async fn run(mut self, mut inbox: mpsc::Receiver<Message>) {
+    async fn run(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
         while let Some(first) = inbox.recv().await {
             let deadline = tokio::time::Instant::now() + LINGER;
             let (mut rows, mut next) = (Vec::new(), Some(first));
             while let Some(Message::Row(row)) = next.take_if(|message| matches!(message, Message::Row(_))) {
                 rows.push(row);
-                if rows.len() < QUEUE {
+                if rows.len() < MAX_BATCH {
                     next = tokio::time::timeout_at(deadline, inbox.recv()).await.ok().flatten();
                 }
             }
             if !rows.is_empty()
                 && let Err(error) = self.append(&rows).await
             {
-                tracing::error!("{} calls are missing from the audit log: {error}", rows.len());
+                tracing::error!("{} rows are missing from the audit log: {error}", rows.len());
             }
             if let Some(Message::Flush(done)) = next {
                 let _ = done.send(());
@@ -94,7 +150,7 @@ impl Writer {
         }
     }
 
-    async fn append(&mut self, rows: &[Row]) -> roost_store::Result<()> {
+    async fn append(&mut self, rows: &[impl Serialize]) -> roost_store::Result<()> {
         let (mut number, mut log) = match self.segment.take() {
             Some(open) => open,
             None => {

@@ -1,88 +1,199 @@
-//! The one path of a tool call: find the tool, decide, run it with a deadline, audit.
+//! The one path of a tool call: find the tool, decide, attach credentials, run it with a deadline, audit.
 //!
-//! Invariant: a [`Source`] is called from [`Gateway::call`] alone, so no call escapes the decision or the audit.
+//! Invariants: a tool runs only from [`Gateway::call`], so no call escapes the decision or the audit. A call that may
+//! have reached its server is never sent again. Whatever loosens policy takes a [`Verified`], which only the owner's
+//! passphrase or sign-in makes. No secret leaves in a result, an error or a log.
 
-mod audit;
+pub mod approvals;
+pub mod audit;
+mod call;
+pub mod catalog;
+mod failure;
+pub mod integrations;
+mod keyring;
+pub mod keys;
+mod management;
+mod mcp;
+mod oauth;
+mod openapi;
+pub mod owner;
+pub mod policy;
+mod secrets;
+pub mod settings;
 mod tool;
 
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
-use roost_store::Store;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use roost_store::{Store, Vault};
 
-use crate::audit::Audit;
-pub use crate::tool::{Arguments, Grants, Source, Tool, Toolbox};
-
-const DEADLINE: Duration = Duration::from_secs(30);
-
-/// How a call reached the gateway.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Lane {
-    Model,
-    Http,
-}
-
-/// Who makes a call.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Caller {
-    pub lane: Lane,
-    pub mount: String,
-    pub scope: String,
-    pub session: Option<String>,
-}
-
-/// Why a call has no result.
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("there is no tool named `{0}`")]
-    Unknown(String),
-    #[error("{0}")]
-    Denied(String),
-    #[error("{0}")]
-    Invalid(String),
-    #[error("the tool did not finish within {0:?}, and may or may not have taken effect")]
-    TimedOut(Duration),
-    #[error("{0}")]
-    Failed(String),
-}
+use crate::{
+    approvals::{Approval, Approvals, Verdict},
+    audit::{Audit, Outcome},
+    integrations::Integrations,
+    keyring::Keyring,
+    keys::Keys,
+    owner::Owner,
+    policy::Rule,
+    settings::Preferences,
+};
+pub use crate::{
+    call::{Call, Caller, Lane, Target},
+    failure::{Failure, Result},
+    management::Management,
+    owner::Verified,
+    tool::{Arguments, Grants, Source, Tool, Toolbox, offered_name},
+};
 
 pub struct Gateway {
-    audit: Audit,
+    pub owner: Owner,
+    pub keys: Keys,
+    pub keyring: Keyring,
+    pub settings: Arc<Preferences>,
+    pub integrations: Arc<Integrations>,
+    pub approvals: Arc<Approvals>,
+    pub audit: Audit,
 }
 
 impl Gateway {
-    pub fn new(store: Store) -> Self {
-        Self { audit: Audit::spawn(store) }
+    pub async fn open(store: Store, vault: Vault) -> Result<Arc<Self>> {
+        let settings = Arc::new(Preferences::load(vault.clone()).await?);
+        let owner = Owner::load(store.clone(), vault.clone()).await?;
+        Ok(Arc::new(Self {
+            keys: Keys::new(store.clone()),
+            keyring: Keyring::load(vault.clone()).await?,
+            integrations: Integrations::load(store.clone(), vault.clone(), settings.clone(), owner.existence()).await?,
+            approvals: Approvals::new(store.clone(), vault, settings.clone()).into(),
+            audit: Audit::spawn(store),
+            owner,
+            settings,
+        }))
     }
 
-    pub async fn call(
+    /// Decides a pending request. `by` says from where, for the audit log.
+    pub async fn decide(self: &Arc<Self>, id: &str, verdict: Verdict, by: Caller) -> Result<Approval> {
+        let (gateway, id) = (self.clone(), id.to_owned());
+        detached(async move {
+            let approval = gateway.approvals.get(&id).await?;
+            let arguments = gateway.approvals.shown_arguments(&approval).await?;
+            let allow = async {
+                let Verdict::Always(owner) = &verdict else { return Ok(()) };
+                let installation = gateway.integrations.get(&approval.integration)?;
+                installation.allow_as_approved(&approval.tool, &approval.digest, owner).await
+            };
+            let approval = gateway.approvals.decide(&id, &verdict, allow).await?;
+            let outcome = match verdict {
+                Verdict::Once(_) => Outcome::Approved,
+                Verdict::Always(_) => Outcome::AlwaysAllowed,
+                Verdict::Deny(_) => Outcome::Denied,
+            };
+            let mut row = audit::Row::new(by, &approval.integration, &approval.tool, outcome);
+            (row.approval, row.detail) = (Some(id), approval.reason.clone());
+            row.arguments = gateway.integrations.secrets_of(&approval.integration).summarise(&arguments);
+            gateway.audit.note(row);
+            gateway.audit.flush().await;
+            Ok(approval)
+        })
+        .await
+    }
+
+    /// Adds a rule to an integration's policy, and returns the tools that it covers.
+    pub async fn add_rule(
         &self,
-        toolbox: &Toolbox,
-        grants: &Grants,
-        caller: &Caller,
-        name: &str,
-        arguments: &Value,
-    ) -> Result<Value, Failure> {
-        let started = Instant::now();
-        let result = async {
-            let tool = toolbox.get(name).ok_or_else(|| Failure::Unknown(name.to_owned()))?;
-            if !grants.allows(name) {
-                return Err(Failure::Denied(format!("this agent is not granted `{name}`")));
-            }
-            let arguments =
-                arguments.as_object().ok_or_else(|| Failure::Invalid("the arguments must be a JSON object".into()))?;
-            let running = tool.source.call(caller, arguments);
-            tokio::time::timeout(DEADLINE, running).await.unwrap_or(Err(Failure::TimedOut(DEADLINE)))
-        }
-        .await;
-        self.audit.note(caller, name, result.as_ref().err(), started.elapsed()).await;
-        result
+        integration: &str,
+        rule: Rule,
+        owner: Option<&Verified>,
+        by: Caller,
+    ) -> Result<Vec<String>> {
+        let mut row = audit::Row::new(by, integration, &rule.tool, Outcome::PolicyChanged);
+        row.detail = Some(rule.to_string());
+        let covered = self.integrations.get(integration)?.add_rule(rule, owner).await?;
+        self.audit.note(row);
+        self.audit.flush().await;
+        Ok(covered)
     }
 
-    /// Returns once every call so far is in the audit log on disk.
-    pub async fn flush(&self) {
+    pub async fn remove_rule(
+        &self,
+        integration: &str,
+        number: usize,
+        owner: Option<&Verified>,
+        by: Caller,
+    ) -> Result<()> {
+        let rule = self.integrations.get(integration)?.remove_rule(number, owner).await?;
+        let mut row = audit::Row::new(by, integration, &rule.tool, Outcome::PolicyChanged);
+        row.detail = Some(format!("removed: {rule}"));
+        self.audit.note(row);
+        self.audit.flush().await;
+        Ok(())
+    }
+
+    /// Installs an integration, in place of any of its name, whose credentials, policy and approvals go.
+    pub async fn install(self: &Arc<Self>, request: integrations::Install, by: Caller) -> Result<integrations::Added> {
+        let gateway = self.clone();
+        detached(async move {
+            let (added, replaced) = gateway.integrations.add(request).await?;
+            if let Some(replaced) = replaced {
+                gateway.approvals.discard(Some(&replaced)).await?;
+            }
+            gateway.audit.note(audit::Row::new(by, &added.installation.listing.id, "", Outcome::Installed));
+            Ok(added)
+        })
+        .await
+    }
+
+    pub async fn uninstall(self: &Arc<Self>, id: &str, by: Caller) -> Result<()> {
+        let (gateway, id) = (self.clone(), id.to_owned());
+        detached(async move {
+            let removed = gateway.integrations.remove(&id).await?;
+            gateway.audit.note(audit::Row::new(by, &id, "", Outcome::Removed));
+            gateway.approvals.discard(Some(&removed)).await
+        })
+        .await
+    }
+
+    /// Forgets the owner, after all that the owner's say protected. An integration goes whole, since its command
+    /// or URL can be a credential as much as its token.
+    pub async fn reset(self: &Arc<Self>, by: Caller) -> Result<()> {
+        let gateway = self.clone();
+        detached(async move {
+            for installation in gateway.integrations.all() {
+                gateway.uninstall(&installation.listing.id, by.clone()).await?;
+            }
+            gateway.approvals.discard(None).await?;
+            gateway.keys.revoke_all().await?;
+            gateway.settings.reset().await?;
+            gateway.owner.reset().await?;
+            gateway.audit.note(audit::Row::new(by, "", "", Outcome::OwnerReset));
+            gateway.audit.flush().await;
+            Ok(())
+        })
+        .await
+    }
+
+    /// Stops the servers, and returns once the audit log is on disk.
+    pub async fn close(&self) {
+        futures_util::future::join_all(self.integrations.all().iter().map(|installation| installation.close())).await;
         self.audit.flush().await;
     }
+}
+
+/// Runs `work` to its end even if the caller stops waiting for it.
+fn detached<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> impl Future<Output = Result<T>> {
+    // Spawned at once, so that the caller's future holds a handle and not the work.
+    let task = tokio::spawn(work);
+    async { task.await.map_err(|error| Failure::Internal(format!("roost failed: {error}")))? }
+}
+
+/// SHA-256, as text.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, bytes.as_ref()))
+}
+
+/// The digest of JSON, whatever the order of its keys.
+fn digest_of(mut value: serde_json::Value) -> String {
+    value.sort_all_objects();
+    digest(value.to_string())
 }

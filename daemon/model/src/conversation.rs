@@ -13,6 +13,7 @@ pub struct Request<'a> {
     pub cache_key: &'a str,
 }
 
+#[derive(Clone)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,

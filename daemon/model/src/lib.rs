@@ -7,7 +7,7 @@
 mod conversation;
 mod error;
 mod model;
-mod network;
+pub mod network;
 mod protocol;
 mod provider;
 mod retry;

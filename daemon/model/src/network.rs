@@ -6,14 +6,16 @@ use parking_lot::Mutex;
 use reqwest::{Certificate, Client, NoProxy, Proxy, redirect};
 use url::{Host, Url};
 
-pub(crate) const VARIABLES: [&str; 7] =
+pub const VARIABLES: [&str; 7] =
     ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE"];
+
+const MAX_REDIRECTS: usize = 5;
 
 /// Mounts that reach the network in the same way share a client, and so its connections and root certificates.
 static CLIENTS: Mutex<BTreeMap<Network, Client>> = Mutex::new(BTreeMap::new());
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Network {
+pub struct Network {
     tls: bool,
     proxy: Option<String>,
     no_proxy: Option<String>,
@@ -37,6 +39,11 @@ impl Network {
         }
     }
 
+    /// Whether a proxy or extra certificates were asked for.
+    pub fn is_special(&self) -> bool {
+        self.proxy.is_some() || self.extra_roots.is_some()
+    }
+
     /// Built on first use, since reading the system's root certificates would slow every start.
     pub fn client(&self) -> Result<Client, String> {
         let mut clients = CLIENTS.lock();
@@ -52,8 +59,7 @@ impl Network {
         let mut builder = Client::builder()
             .user_agent(concat!("roost/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(15))
-            // A redirect would carry the key's header to wherever it points.
-            .redirect(redirect::Policy::none())
+            .redirect(redirect::Policy::custom(within_origin))
             .no_proxy();
         if let Some(proxy) = &self.proxy {
             let proxy = Proxy::all(proxy).map_err(|_| "the proxy variable does not hold a URL")?;
@@ -70,7 +76,15 @@ impl Network {
     }
 }
 
+/// A redirect would carry the key's header to wherever it points, so only those that repeat the request at the same
+/// origin are followed.
+fn within_origin(attempt: redirect::Attempt) -> redirect::Action {
+    let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+    let repeats = matches!(attempt.status().as_u16(), 307 | 308);
+    if stays && repeats && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+}
+
 /// The innermost error, which says what happened; the outer ones say only where.
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }

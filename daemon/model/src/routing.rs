@@ -95,7 +95,7 @@ impl Choice {
     }
 
     /// The provider, and the model without a `provider/` in front. Behind a base URL such a prefix is part of
-    /// the name, as it is at OpenRouter.
+    /// the name, as it is at OpenRouter, unless it is `ollama/`.
     fn split(&self) -> Result<(Provider, Option<&str>), Unusable> {
         let named = self.provider.as_deref().map(str::parse::<Provider>).transpose().map_err(Unusable::Invalid)?;
         let Some(model) = self.model.as_deref().map(str::trim) else {
@@ -103,7 +103,9 @@ impl Choice {
         };
         let prefixed = model.split_once('/').and_then(|(prefix, rest)| Some((prefix.parse::<Provider>().ok()?, rest)));
         Ok(match (prefixed, named) {
-            (Some((prefix, rest)), None) if self.base_url.is_none() => (prefix, Some(rest)),
+            (Some((prefix, rest)), None) if self.base_url.is_none() || prefix == Provider::Ollama => {
+                (prefix, Some(rest))
+            }
             (Some((prefix, rest)), Some(named))
                 if prefix == named && (named != Provider::OpenAi || self.base_url.is_none()) =>
             {
@@ -119,6 +121,7 @@ impl Choice {
         let model =
             model.ok_or_else(|| Unusable::Invalid(format!("{provider} needs a model: use --model, or set MODEL")))?;
         let base_url = self.base_url.as_deref().unwrap_or(provider.base_url()).trim().trim_end_matches('/');
+        let base_url = base_url.trim_end_matches("/chat/completions");
         let at_own_url = base_url == provider.base_url();
         let base_url =
             Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {

@@ -1,12 +1,14 @@
-//! What differs between Linux and macOS.
+//! Supervised children, and what differs between Linux and macOS.
 //!
 //! Invariant: no other daemon crate has a `cfg(target_os)`. `linux` and `macos` export the same functions,
 //! and both compile on Linux so that both are checked and tested there.
 
+mod group;
 #[cfg(target_os = "linux")]
 pub mod linux;
 pub mod macos;
 
+pub use group::Group;
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(not(target_os = "linux"))]

@@ -95,3 +95,9 @@ fn lookup_request(source: SocketAddr, target: SocketAddr) -> Vec<u8> {
     request.extend([0xff; 8]); // No cookie.
     request
 }
+
+/// The command that shows a desktop notification. Servers read markup in its body.
+pub fn notification(title: &str, body: &str) -> Vec<String> {
+    let body = body.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    ["notify-send", "--app-name=roost", "--", title, &body].map(String::from).into()
+}

@@ -30,3 +30,9 @@ pub fn peer_is_own_user(local: SocketAddr, peer: SocketAddr) -> io::Result<bool>
     let wanted = format!("n{peer}->{local}");
     Ok(String::from_utf8_lossy(&listing.stdout).lines().any(|line| line == wanted))
 }
+
+/// The command that shows a desktop notification. The texts are arguments, and never part of the script.
+pub fn notification(title: &str, body: &str) -> Vec<String> {
+    let script = "on run texts\ndisplay notification (item 2 of texts) with title (item 1 of texts)\nend run";
+    ["osascript", "-e", script, "--", title, body].map(String::from).into()
+}

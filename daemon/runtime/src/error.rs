@@ -58,9 +58,9 @@ impl From<roost_store::Error> for Error {
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         let kind = match failure {
-            Failure::Unknown(_) => ErrorKind::NotFound,
+            Failure::NotFound(_) => ErrorKind::NotFound,
             Failure::Denied(_) | Failure::Invalid(_) => ErrorKind::Invalid,
-            Failure::TimedOut(_) | Failure::Failed(_) => ErrorKind::Internal,
+            _ => ErrorKind::Internal,
         };
         Self::new(kind, failure.to_string())
     }
@@ -70,7 +70,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error.kind {
             ErrorKind::Invalid => Self::Invalid(error.message),
-            _ => Self::Failed(error.message),
+            _ => Self::Internal(error.message),
         }
     }
 }

@@ -45,7 +45,7 @@ struct Services {
     config: Config,
     store: Store,
     vault: Vault,
-    gateway: Gateway,
+    gateway: Arc<Gateway>,
     default_model: DefaultModel,
     sessions: Sessions,
 }
@@ -58,10 +58,10 @@ pub struct Runtime {
 
 impl Runtime {
     /// Closes the turns that a crash left open, and brings back the mounts that were running.
-    pub async fn open(store: Store, vault: Vault, config: Config) -> Result<Self> {
+    pub async fn open(store: Store, vault: Vault, gateway: Arc<Gateway>, config: Config) -> Result<Self> {
         let services = Arc::new(Services {
             config,
-            gateway: Gateway::new(store.clone()),
+            gateway,
             default_model: DefaultModel::load(vault.clone()).await?,
             sessions: Sessions::new(store.clone()),
             store,
@@ -79,6 +79,10 @@ impl Runtime {
         &self.services.sessions
     }
 
+    pub fn gateway(&self) -> &Arc<Gateway> {
+        &self.services.gateway
+    }
+
     pub fn default_model(&self) -> &DefaultModel {
         &self.services.default_model
     }
@@ -86,7 +90,7 @@ impl Runtime {
     /// Lets running turns finish and stops every mount, to come back at the next start.
     pub async fn drain(&self) {
         self.mounts.drain().await;
-        self.services.gateway.flush().await;
+        self.services.gateway.close().await;
     }
 }
 

@@ -24,6 +24,12 @@ pub fn random_id(length: usize) -> String {
     bytes.into_iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect()
 }
 
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    fill_random(&mut bytes);
+    bytes
+}
+
 pub(crate) fn fill_random(bytes: &mut [u8]) {
     getrandom::fill(bytes).expect("the system has a source of randomness");
 }

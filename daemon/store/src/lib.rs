@@ -21,7 +21,7 @@ use tokio::sync::watch;
 
 pub use batch::Batch;
 pub use error::{Error, Result};
-pub use files::{random_id, unblock};
+pub use files::{random_bytes, random_id, unblock};
 pub use key::Key;
 pub use log::Log;
 pub use records::{Page, Range};
@@ -163,7 +163,7 @@ fn encode(value: &impl Serialize) -> Vec<u8> {
 }
 
 /// JSON that was just within the parser's nesting limit on its way in is beyond it inside a record.
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     let mut parser = serde_json::Deserializer::from_slice(bytes);
     parser.disable_recursion_limit();
     Ok(T::deserialize(&mut parser)?)

@@ -1,4 +1,4 @@
-//! A model server that speaks all four protocols from a script, and rejects what the real services reject.
+//! Servers that reject what the real ones reject: a model on all four protocols, and an [`Upstream`] of tools.
 
 mod anthropic;
 mod chat;
@@ -6,6 +6,7 @@ mod gemini;
 mod reply;
 mod responses;
 mod server;
+mod upstream;
 
 use std::{
     collections::VecDeque,
@@ -18,7 +19,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-pub use crate::reply::{End, Fault, Gate, Reply};
+pub use crate::{
+    reply::{End, Fault, Gate, Reply},
+    upstream::{Received, Revision, TokenReply, Upstream},
+};
 
 /// The one key that the server takes.
 pub const KEY: &str = "mock-key-0123456789";

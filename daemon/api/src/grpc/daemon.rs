@@ -13,6 +13,7 @@ use super::Reply;
 pub struct Daemon {
     /// Or why the store could not be opened.
     pub runtime: Result<Runtime, String>,
+    pub remote: Option<Arc<crate::http::RemoteConsole>>,
     pub journal: Arc<Journal>,
     pub socket: PathBuf,
     pub console_url: Option<String>,

@@ -8,12 +8,13 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use roost_gateway::{Failure, Verified, owner::Proof};
 use roost_proto::{PROTOCOL, VERSION, header};
 use roost_runtime::Error;
-use tonic::{Status, transport::server::UdsConnectInfo};
+use tonic::{Status, metadata::MetadataMap, transport::server::UdsConnectInfo};
 
 use super::{Daemon, status};
-use crate::Authority::{self, User};
+use crate::Authority::{self, Owner, User};
 
 pub const RPCS: &[(&str, Authority)] = &[
     ("/grpc.health.v1.Health/Check", User),
@@ -51,17 +52,82 @@ pub const RPCS: &[(&str, Authority)] = &[
     ("/roost.v1.Stores/Get", User),
     ("/roost.v1.Stores/Query", User),
     ("/roost.v1.Stores/Export", User),
+    ("/roost.v1.Integrations/List", User),
+    ("/roost.v1.Integrations/Add", User),
+    ("/roost.v1.Integrations/Remove", User),
+    ("/roost.v1.Integrations/Reauth", User),
+    ("/roost.v1.Integrations/AwaitLogin", User),
+    ("/roost.v1.Integrations/FinishLogin", User),
+    ("/roost.v1.Auth/SetKey", User),
+    ("/roost.v1.Auth/Status", User),
+    ("/roost.v1.Tools/List", User),
+    ("/roost.v1.Tools/Describe", User),
+    ("/roost.v1.Tools/Call", User),
+    ("/roost.v1.Tools/Await", User),
+    ("/roost.v1.Tools/Mcp", User),
+    ("/roost.v1.Tools/AddRule", User),
+    ("/roost.v1.Tools/RemoveRule", User),
+    ("/roost.v1.Tools/Rules", User),
+    ("/roost.v1.Tools/Audit", User),
+    ("/roost.v1.Owner/Status", User),
+    ("/roost.v1.Owner/Set", User),
+    ("/roost.v1.Owner/Reset", User),
+    ("/roost.v1.Owner/ProposeTotp", User),
+    ("/roost.v1.Owner/SetTotp", Owner),
+    ("/roost.v1.Owner/SignIn", Owner),
+    ("/roost.v1.Owner/SignOut", User),
+    ("/roost.v1.Owner/CreateKey", Owner),
+    ("/roost.v1.Owner/ListKeys", User),
+    ("/roost.v1.Owner/RevokeKey", User),
+    ("/roost.v1.Owner/GetSettings", User),
+    ("/roost.v1.Owner/ChangeSettings", Owner),
+    ("/roost.v1.Owner/Listen", Owner),
+    ("/roost.v1.Owner/StopListening", User),
+    ("/roost.v1.Approvals/List", User),
+    ("/roost.v1.Approvals/Get", User),
+    ("/roost.v1.Approvals/Watch", User),
+    ("/roost.v1.Approvals/Approve", Owner),
+    ("/roost.v1.Approvals/Deny", User),
 ];
 
 const RESTART: &str = "run `roost daemon restart`; sessions and mounts carry on";
 
-pub(super) async fn check(State(daemon): State<Arc<Daemon>>, request: Request, next: Next) -> Response {
-    let mut response = match refusal(&daemon, &request) {
-        Some(status) => status.into_http(),
-        None => next.run(request).await,
+pub(super) async fn check(State(daemon): State<Arc<Daemon>>, mut request: Request, next: Next) -> Response {
+    let needs_owner = RPCS.contains(&(request.uri().path(), Owner));
+    let admitted = match refusal(&daemon, &request) {
+        Some(status) => Err(status),
+        None => owner(&daemon, MetadataMap::from_headers(request.headers().clone()), needs_owner)
+            .await
+            .map_err(super::refusal),
+    };
+    let mut response = match admitted {
+        Ok(owner) => {
+            owner.map(|owner| request.extensions_mut().insert(owner));
+            next.run(request).await
+        }
+        Err(status) => status.into_http(),
     };
     response.headers_mut().insert(header::VERSION, HeaderValue::from_static(VERSION));
     response
+}
+
+/// Checks the owner's word if the call carries it, and insists on it if the call needs it.
+async fn owner(daemon: &Daemon, metadata: MetadataMap, is_needed: bool) -> Result<Option<Verified>, Failure> {
+    let Ok(runtime) = &daemon.runtime else { return Ok(None) };
+    let (owner, text) = (&runtime.gateway().owner, |name| metadata.get(name).and_then(|value| value.to_str().ok()));
+    match (metadata.get_bin(header::PASSPHRASE).and_then(|value| value.to_bytes().ok()), text(header::SIGN_IN)) {
+        (Some(passphrase), _) => {
+            let proof = Proof {
+                passphrase: String::from_utf8_lossy(&passphrase).into(),
+                code: text(header::CODE).map(Into::into),
+            };
+            owner.verify(proof).await.map(Some)
+        }
+        (None, Some(token)) => owner.signed_in(token).await.map(Some),
+        (None, None) if !is_needed => Ok(None),
+        (None, None) if owner.status().await?.0 => Err(Failure::NotOwner("this needs the owner's passphrase".into())),
+        (None, None) => Err(Failure::NoOwner),
+    }
 }
 
 fn refusal(daemon: &Daemon, request: &Request) -> Option<Status> {

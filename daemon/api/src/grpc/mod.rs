@@ -2,19 +2,25 @@
 
 mod daemon;
 mod guard;
+mod integrations;
 mod models;
 mod mounts;
+mod owner;
 mod sessions;
 mod stores;
+mod tools;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
 use futures_util::{Stream, StreamExt, stream::BoxStream};
 use prost::Message;
+use roost_gateway::{Failure, Gateway};
 use roost_model::Unusable;
 use roost_proto::{
-    self as proto, MAX_REQUEST_BYTES, daemon_server::DaemonServer, header, models_server::ModelsServer,
-    mounts_server::MountsServer, sessions_server::SessionsServer, stores_server::StoresServer,
+    self as proto, MAX_REQUEST_BYTES, approvals_server::ApprovalsServer, auth_server::AuthServer,
+    daemon_server::DaemonServer, header, integrations_server::IntegrationsServer, models_server::ModelsServer,
+    mounts_server::MountsServer, owner_server::OwnerServer, sessions_server::SessionsServer,
+    stores_server::StoresServer, tools_server::ToolsServer,
 };
 use roost_runtime::{Error, ErrorKind, Journal, Runtime, mounts::Mount};
 use tokio::net::UnixListener;
@@ -33,6 +39,7 @@ type Replies<T> = BoxStream<'static, Result<T, Status>>;
 #[derive(Clone)]
 struct Api {
     runtime: Runtime,
+    remote: Arc<crate::http::RemoteConsole>,
     journal: Arc<Journal>,
     closing: CancellationToken,
 }
@@ -54,12 +61,17 @@ pub async fn serve(
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    if let Ok(runtime) = &daemon.runtime {
-        let api = Api { runtime: runtime.clone(), journal: daemon.journal.clone(), closing: closing.clone() };
+    if let (Ok(runtime), Some(remote)) = (&daemon.runtime, daemon.remote.clone()) {
+        let api = Api { runtime: runtime.clone(), remote, journal: daemon.journal.clone(), closing: closing.clone() };
         routes = routes
             .add_service(MountsServer::new(api.clone()))
             .add_service(ModelsServer::new(api.clone()))
             .add_service(SessionsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+            .add_service(IntegrationsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+            .add_service(ToolsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+            .add_service(AuthServer::new(api.clone()))
+            .add_service(OwnerServer::new(api.clone()))
+            .add_service(ApprovalsServer::new(api.clone()))
             .add_service(StoresServer::new(api));
     }
     let (is_broken, stop) = (daemon.runtime.is_err(), daemon.stop.clone());
@@ -87,6 +99,10 @@ pub async fn serve(
 }
 
 impl Api {
+    fn gateway(&self) -> &Arc<Gateway> {
+        self.runtime.gateway()
+    }
+
     fn mount(&self, which: Option<proto::MountRef>) -> Result<Arc<Mount>, Status> {
         let which = which.unwrap_or_default();
         self.runtime.mounts().pick(which.name.as_deref(), Path::new(&which.cwd)).map_err(status)
@@ -109,10 +125,38 @@ impl Api {
     }
 }
 
-fn status(Error { kind, mut message, hint }: Error) -> Status {
+fn shortened(mut message: String) -> String {
     if message.len() > MAX_STATUS_BYTES {
         message.replace_range(message.floor_char_boundary(MAX_STATUS_BYTES).., "…");
     }
+    message
+}
+
+async fn reply<T>(work: impl Future<Output = Result<T, Failure>>) -> Reply<T> {
+    work.await.map(Response::new).map_err(refusal)
+}
+
+fn refusal(failure: Failure) -> Status {
+    let (code, lacking) = match failure {
+        Failure::NotFound(_) => (Code::NotFound, None),
+        Failure::Invalid(_) => (Code::InvalidArgument, None),
+        Failure::NeedsToken(_) => (Code::InvalidArgument, Some(header::NEEDS_TOKEN)),
+        Failure::NoOwner => (Code::FailedPrecondition, Some(header::NO_OWNER)),
+        Failure::Conflict(_) | Failure::Refused { .. } => (Code::FailedPrecondition, None),
+        Failure::Denied(_) | Failure::NeedsApproval { .. } => (Code::PermissionDenied, None),
+        Failure::NotOwner(_) => (Code::Unauthenticated, None),
+        Failure::Throttled(_) => (Code::ResourceExhausted, None),
+        Failure::TimedOut(_) => (Code::DeadlineExceeded, None),
+        Failure::Upstream(_) => (Code::Aborted, None),
+        Failure::Internal(_) => (Code::Internal, None),
+    };
+    let mut status = Status::new(code, shortened(failure.to_string()));
+    lacking.map(|what| status.metadata_mut().insert(header::LACKING, MetadataValue::from_static(what)));
+    status
+}
+
+fn status(Error { kind, message, hint }: Error) -> Status {
+    let message = shortened(message);
     let mut status = match kind {
         ErrorKind::Invalid => Status::invalid_argument(message),
         ErrorKind::NotFound => Status::not_found(message),

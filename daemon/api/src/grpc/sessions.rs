@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::stream;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use roost_proto::{
     Accepted, AttachRequest, Cancelled, ForkRequest, ListSessionsRequest, PruneRequest, Pruned, SearchHit, SearchHits,
     SearchRequest, SendRequest, Session, SessionList, SessionRef, Update, sessions_server::Sessions,
@@ -94,9 +94,7 @@ impl Sessions for Api {
         if older_than.is_none() && keep.is_none() {
             return Err(Status::invalid_argument("say which sessions go: by age, or by how many to keep"));
         }
-        let age = older_than.map(|age| {
-            SignedDuration::from_secs(age.seconds).saturating_add(SignedDuration::from_nanos(age.nanos.into()))
-        });
+        let age = older_than.map(std::time::Duration::from);
         let idle_since_before = age.map(|age| Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN));
         let retention = Retention { idle_since_before, keep: keep.unwrap_or(0) as usize };
         let mut removed = Vec::new();

@@ -10,20 +10,34 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../assets/", $name)))),*] };
 }
 
+const STYLE: &str = concat!(
+    include_str!("../../assets/base.css"),
+    include_str!("../../assets/approvals.css"),
+    include_str!("../../assets/chat.css"),
+);
+
 const FILES: &[(&str, &str)] = &files![
+    "agent-links.js",
     "agent.js",
     "api.js",
+    "approval-card.js",
+    "approval-list.js",
+    "approvals-api.js",
+    "approvals.js",
     "chat.js",
     "composer.js",
     "dom.js",
     "entries.js",
+    "exact.js",
     "format.js",
+    "http.js",
     "icon.svg",
     "overlays.js",
-    "roost.css",
+    "owner.js",
     "route.js",
     "scroll.js",
     "sessions.js",
+    "sign-in.js",
     "storage.js",
     "stream.js",
     "transcript.js",
@@ -33,8 +47,12 @@ pub(super) async fn chat_page() -> Html<&'static str> {
     Html(include_str!("../../assets/chat.html"))
 }
 
+pub(super) async fn approvals_page() -> Html<&'static str> {
+    Html(include_str!("../../assets/approvals.html"))
+}
+
 pub(super) async fn file(Path(name): Path<String>) -> Response {
-    let Some((_, text)) = FILES.iter().find(|(known, _)| *known == name) else {
+    let Some((_, text)) = FILES.iter().chain([&("roost.css", STYLE)]).find(|(known, _)| *known == name) else {
         return StatusCode::NOT_FOUND.into_response();
     };
     let media_type = match name.rsplit('.').next() {

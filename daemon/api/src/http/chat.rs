@@ -123,7 +123,7 @@ pub(super) async fn sync(
             }
             Frame::Error { message } => reply.error = Some(json!({"code": "TURN_FAILED", "message": message})),
             Frame::Done { reason, .. } => reply.reason = reason,
-            Frame::ReasoningDelta { .. } | Frame::ToolCallStart { .. } => {}
+            Frame::ReasoningDelta { .. } | Frame::ToolCallStart { .. } | Frame::ApprovalRequired { .. } => {}
         }
     }
     Ok((if reply.error.is_some() { StatusCode::BAD_GATEWAY } else { StatusCode::OK }, Json(reply)).into_response())
@@ -157,6 +157,11 @@ enum Frame {
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<String>,
         duration_ms: u64,
+    },
+    ApprovalRequired {
+        tool_id: String,
+        approval_request_id: String,
+        approval_url: String,
     },
     Error {
         message: String,
@@ -255,6 +260,13 @@ impl Framer {
                 error: (!result.ok).then(|| result.text()),
                 duration_ms: result.duration_ms,
             }),
+            Kind::ApprovalRequested { call_id, approval_id, url } => {
+                frames.push(Frame::ApprovalRequired {
+                    tool_id: call_id.clone(),
+                    approval_request_id: approval_id.clone(),
+                    approval_url: url.clone(),
+                });
+            }
             Kind::Notice { .. } => self.is_streaming = false,
             Kind::Compacted { usage, .. } => self.usage = Usage::sum(self.usage, *usage),
             Kind::TurnEnded(ending) => {

@@ -1,7 +1,14 @@
-//! The console's overview of what the daemon holds.
+//! The console's pages that need no script: the overview, and the end of a login.
 
-use axum::{extract::State, response::Html};
+use std::sync::Arc;
+
+use axum::{
+    extract::State,
+    http::{StatusCode, Uri},
+    response::Html,
+};
 use maud::{DOCTYPE, Markup, html};
+use roost_gateway::integrations::Installation;
 use roost_proto::{Mount, Session};
 use roost_runtime::Runtime;
 
@@ -19,6 +26,26 @@ pub(super) async fn overview(State(runtime): State<Runtime>) -> Result<Html<Stri
         Some((wire::session(summary, &mount.name), mount))
     });
     let recent: Vec<_> = recent.collect();
+    Ok(page(html! {
+        h1 { "Overview" }
+        h2 { "Mounts" }
+        (mount_table(&mounts))
+        h2 { "Integrations" }
+        (integration_table(&runtime.gateway().integrations.all()))
+        h2 { "Recent sessions" }
+        (session_table(&recent))
+    }))
+}
+
+/// Where a browser comes back to after a login.
+pub(super) async fn login_callback(State(runtime): State<Runtime>, uri: Uri) -> (StatusCode, Html<String>) {
+    match runtime.gateway().integrations.finish_login(&format!("http://console{uri}")).await {
+        Ok(id) => (StatusCode::OK, page(html! { h1 { (id) " is connected" } p { "You can close this tab." } })),
+        Err(why) => (StatusCode::BAD_REQUEST, page(html! { h1 { "The login failed" } div.problem { (why) } })),
+    }
+}
+
+fn page(content: Markup) -> Html<String> {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -30,18 +57,34 @@ pub(super) async fn overview(State(runtime): State<Runtime>) -> Result<Html<Stri
                 link rel="stylesheet" href="/_roost/roost.css";
             }
             body.page {
-                header.top { span.brand { "roost" } span.muted { (roost_proto::VERSION) } }
-                main {
-                    h1 { "Overview" }
-                    h2 { "Mounts" }
-                    (mount_table(&mounts))
-                    h2 { "Recent sessions" }
-                    (session_table(&recent))
+                header.top {
+                    span.brand { "roost" }
+                    nav { a href="/" aria-current="page" { "Overview" } a href="/approvals" { "Approvals" } }
                 }
+                main { (content) }
             }
         }
     };
-    Ok(Html(page.into_string()))
+    Html(page.into_string())
+}
+
+fn integration_table(installations: &[Arc<Installation>]) -> Markup {
+    html! {
+        @if installations.is_empty() {
+            p.empty { "None is installed. See what there is with " code { "roost integrations list" } "." }
+        } @else {
+            table.list {
+                thead { tr { th { "Name" } th { "State" } th { "Login" } th { "Address" } } }
+                tbody { @for installation in installations { tr {
+                    td { (installation.listing.id) }
+                    td { (badge(if installation.problem().is_some() { "failed" } else { "ready" })) }
+                    td { (installation.listing.auth_method) }
+                    td { (installation.listing.url.as_deref().unwrap_or("a command on this machine")) }
+                } } }
+            }
+        }
+        @for problem in installations.iter().filter_map(|installation| installation.problem()) { div.problem { (problem) } }
+    }
 }
 
 fn badge(state: &str) -> Markup {

@@ -18,6 +18,38 @@ pub(super) struct Failure {
 /// Answers `{error: "message"}`, as clients of the store and session routes expect.
 pub(super) struct Plain(Failure);
 
+/// Answers `{detail: "message"}`, as AgentPort's clients and the console's pages expect.
+pub(super) struct Detail(pub StatusCode, pub String);
+
+impl From<Failure> for Detail {
+    fn from(Failure { status, message, .. }: Failure) -> Self {
+        Self(if status == StatusCode::BAD_REQUEST { StatusCode::UNPROCESSABLE_ENTITY } else { status }, message)
+    }
+}
+
+impl From<roost_gateway::Failure> for Detail {
+    fn from(failure: roost_gateway::Failure) -> Self {
+        use roost_gateway::Failure::*;
+        let status = match failure {
+            NotFound(_) => StatusCode::NOT_FOUND,
+            Invalid(_) | NeedsToken(_) => StatusCode::BAD_REQUEST,
+            Conflict(_) | NoOwner => StatusCode::CONFLICT,
+            Denied(_) | NeedsApproval { .. } => StatusCode::FORBIDDEN,
+            NotOwner(_) => StatusCode::UNAUTHORIZED,
+            Throttled(_) => StatusCode::TOO_MANY_REQUESTS,
+            Refused { .. } | TimedOut(_) | Upstream(_) => StatusCode::BAD_GATEWAY,
+            Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, failure.to_string())
+    }
+}
+
+impl IntoResponse for Detail {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({"detail": self.1}))).into_response()
+    }
+}
+
 impl Failure {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         Self { status, code, message: message.into() }

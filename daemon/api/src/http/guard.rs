@@ -9,12 +9,13 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use roost_gateway::{Gateway, Verified};
 use roost_runtime::{Level, mounts::Mount};
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
-use super::Failure;
+use super::failure::{Detail, Failure};
 use crate::Authority;
 
 /// A proxy or tunnel connects as the user, on behalf of someone who may not be.
@@ -26,7 +27,9 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 #[derive(Clone)]
 pub(super) enum Door {
-    Console,
+    Console(Arc<Gateway>),
+    /// The console at the address of `console --listen`.
+    Remote(Arc<Gateway>),
     Agent(Arc<Mount>),
 }
 
@@ -50,16 +53,33 @@ impl Connection {
     }
 }
 
+/// Who a request is from, as far as it has shown.
+#[derive(Clone, Default)]
+pub(super) struct Identity {
+    pub is_user: bool,
+    pub owner: Option<Verified>,
+    /// The name of a gateway key.
+    pub key: Option<String>,
+}
+
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
 pub(super) async fn check(
     State((door, authority)): State<(Door, Authority)>,
     Extension(connection): Extension<Connection>,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
-    let response = match admit(&door, authority, &connection, request.headers()) {
-        Ok(()) => next.run(request).await,
-        Err(failure) => failure.into_response(),
+    let response = match door.admit(authority, &connection, request.headers()).await {
+        Ok(identity) => {
+            request.extensions_mut().insert(identity);
+            next.run(request).await
+        }
+        Err(failure) => door.refuse(failure),
     };
     if let Door::Agent(mount) = &door
         && !response.status().is_success()
@@ -69,56 +89,98 @@ pub(super) async fn check(
     response
 }
 
-fn admit(door: &Door, authority: Authority, connection: &Connection, headers: &HeaderMap) -> Result<(), Failure> {
-    let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let forbidden = |why: String| Err(Failure::new(StatusCode::FORBIDDEN, "FORBIDDEN", why));
-    let mount = match door {
-        Door::Agent(mount) => Some(mount),
-        Door::Console => None,
-    };
-    let record = mount.map(|mount| mount.record());
-    let needs_key = record.as_ref().is_some_and(|record| !record.flags.host.is_loopback());
+fn forbidden<T>(why: impl Into<String>) -> Result<T, Failure> {
+    Err(Failure::new(StatusCode::FORBIDDEN, "FORBIDDEN", why))
+}
 
-    // A name that some other server controls can be pointed at this machine. A key is not handed over that way.
-    let host = text("host").unwrap_or_default();
-    if !needs_key && !is_loopback_name(host) {
-        return forbidden(format!("the Host `{host:.80}` is not this machine; use localhost or 127.0.0.1"));
+fn unauthorized<T>(why: &str) -> Result<T, Failure> {
+    Err(Failure::new(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", why))
+}
+
+impl Door {
+    /// An error in the shape that this door's clients read.
+    pub fn refuse(&self, failure: Failure) -> Response {
+        if matches!(self, Self::Agent(_)) { failure.into_response() } else { Detail::from(failure).into_response() }
     }
-    if authority == Authority::Anyone {
-        return Ok(());
+
+    /// Whether it is meant to be reached from other machines, so that being the user counts for nothing.
+    fn is_exposed(&self) -> bool {
+        match self {
+            Self::Console(_) => false,
+            Self::Remote(_) => true,
+            Self::Agent(mount) => !mount.record().flags.host.is_loopback(),
+        }
     }
-    match text("origin") {
-        Some(origin) if origin.split_once("://").is_some_and(|(_, origin)| origin.eq_ignore_ascii_case(host)) => {}
-        Some(origin)
-            if record.is_some_and(|record| record.flags.allow_origins.iter().any(|allowed| allowed == origin)) => {}
-        Some(origin) => {
-            return forbidden(format!(
-                "pages at {origin:.80} may not call this; `roost dev --allow-origin` admits one"
-            ));
+
+    fn admits_origin(&self, origin: &str) -> bool {
+        match self {
+            Self::Console(_) => false,
+            Self::Remote(gateway) => gateway.settings.public_url() == origin,
+            Self::Agent(mount) => mount.record().flags.allow_origins.iter().any(|allowed| allowed == origin),
+        }
+    }
+
+    async fn admit(
+        &self,
+        authority: Authority,
+        connection: &Connection,
+        headers: &HeaderMap,
+    ) -> Result<Identity, Failure> {
+        let text = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        // A name that some other server controls can be pointed at this machine. A key is not handed over that way.
+        let (host, is_exposed) = (text("host").unwrap_or_default(), self.is_exposed());
+        if !is_exposed && !is_loopback_name(host) {
+            return forbidden(format!("the Host `{host:.80}` is not this machine; use localhost or 127.0.0.1"));
         }
         // A page can load a URL as an image or a script without sending its origin.
-        None if matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
-            && text("sec-fetch-dest") != Some("document") =>
-        {
-            return forbidden("other pages may not embed this".into());
+        let is_embedded = matches!(text("sec-fetch-site"), Some("cross-site" | "same-site"))
+            && text("sec-fetch-dest") != Some("document");
+        match text("origin") {
+            _ if authority == Authority::Anyone => return Ok(Identity::default()),
+            Some(origin) if origin.split_once("://").is_some_and(|(_, origin)| origin.eq_ignore_ascii_case(host)) => {}
+            Some(origin) if self.admits_origin(origin) => {}
+            Some(origin) => {
+                return forbidden(format!(
+                    "pages at {origin:.80} may not call this; `roost dev --allow-origin` admits one to an agent"
+                ));
+            }
+            None if is_embedded => return forbidden("other pages may not embed this"),
+            None => {}
         }
-        None => {}
-    }
-    if needs_key {
-        let key = text("authorization")
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let opens = authority == Authority::Mount
-            && key.zip(mount).is_some_and(|((_, key), mount)| mount.accepts_key(key.trim()));
-        let why = "this needs the key that `roost dev --host` printed, as `Authorization: Bearer KEY`";
-        return if opens { Ok(()) } else { Err(Failure::new(StatusCode::UNAUTHORIZED, "UNAUTHORIZED", why)) };
-    }
-    match FORWARDING.into_iter().find(|name| headers.contains_key(*name)) {
-        Some(name) => {
-            forbidden(format!("a forwarded request ({name}) is not local; `roost dev --host` serves those with a key"))
+        let forwarding = FORWARDING.into_iter().find(|name| headers.contains_key(*name));
+        let mut identity =
+            Identity { is_user: connection.is_user && !is_exposed && forwarding.is_none(), ..Identity::default() };
+        let mut has_mount_key = false;
+        match (self, text("x-api-key").or(bearer(headers))) {
+            (_, None) => {}
+            (Self::Agent(mount), Some(key)) => has_mount_key = mount.accepts_key(key),
+            (Self::Console(gateway) | Self::Remote(gateway), Some(key)) if authority == Authority::Key => {
+                identity.key = gateway.keys.name_of(key).await.map_err(roost_runtime::Error::from)?;
+            }
+            (Self::Console(gateway) | Self::Remote(gateway), Some(token)) => {
+                identity.owner = gateway.owner.signed_in(token).await.ok()
+            }
         }
-        None if connection.is_user => Ok(()),
-        None => forbidden("this port serves only the user that runs the daemon".into()),
+        match authority {
+            Authority::Anyone | Authority::Visitor => Ok(identity),
+            Authority::Key if identity.key.is_some() => Ok(identity),
+            Authority::Key => {
+                unauthorized("this needs a key from `roost keys create`, as `X-API-Key` or `Authorization: Bearer`")
+            }
+            Authority::User | Authority::Owner if identity.owner.is_some() => Ok(identity),
+            Authority::User | Authority::Mount if identity.is_user || has_mount_key => Ok(identity),
+            Authority::Mount if is_exposed => {
+                unauthorized("this needs the key that `roost dev --host` printed, as `Authorization: Bearer KEY`")
+            }
+            Authority::Owner => unauthorized("sign in as the owner"),
+            Authority::User if is_exposed => unauthorized("sign in as the owner"),
+            Authority::User | Authority::Mount => match forwarding {
+                Some(name) => forbidden(format!(
+                    "a forwarded request ({name}) is not local; `dev --host` and `console --listen` serve those"
+                )),
+                None => forbidden("this port serves only the user that runs the daemon"),
+            },
+        }
     }
 }
 

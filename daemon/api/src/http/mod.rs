@@ -1,12 +1,15 @@
 //! HTTP: each agent's API and chat page on its own port, and the console.
 
+mod approvals;
 mod assets;
 mod chat;
 mod console;
 mod failure;
+mod gateway;
 mod guard;
 mod markdown;
 mod page;
+mod remote;
 mod request;
 mod sessions;
 mod stores;
@@ -35,11 +38,12 @@ use serde::Serialize;
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
 
+pub use self::remote::RemoteConsole;
 use self::{
     failure::Failure,
     guard::{Connection, Door},
 };
-use crate::Authority::{self, Anyone, User};
+use crate::Authority::{self, Anyone, Key, Owner, User, Visitor};
 
 /// A connection that is silent for this long between requests, or within a request's head, is closed.
 const IDLE: Duration = Duration::from_secs(120);
@@ -86,8 +90,52 @@ pub fn agent_routes() -> Vec<Route<Arc<Mount>>> {
     ]
 }
 
+/// What the console has at either of its addresses.
+fn shared_routes() -> Vec<Route<Runtime>> {
+    let mut routes = vec![
+        route(Method::GET, "/_roost/{file}", Anyone, assets::file),
+        route(Method::GET, "/health", Anyone, gateway::health),
+        route(Method::GET, "/approvals", Anyone, assets::approvals_page),
+        route(Method::GET, "/approve/{id}", Anyone, assets::approvals_page),
+        // The login's state is its proof.
+        route(Method::GET, "/api/auth/callback", Anyone, console::login_callback),
+        route(Method::GET, "/api/owner", Visitor, approvals::owner),
+        route(Method::POST, "/api/owner/session", Visitor, approvals::sign_in),
+        route(Method::DELETE, "/api/owner/session", Visitor, approvals::sign_out),
+        route(Method::GET, "/api/approvals/events", User, approvals::events),
+        route(Method::GET, "/api/approvals/{id}", User, approvals::get),
+        route(Method::POST, "/api/approvals/{id}/deny", User, approvals::deny),
+        route(Method::POST, "/api/approvals/{id}/approve", Owner, approvals::approve),
+        route(Method::GET, "/api/integrations", Key, gateway::integrations),
+        route(Method::GET, "/api/integrations/{id}", Key, gateway::integration),
+        route(Method::GET, "/api/installed", Key, gateway::installed),
+        route(Method::POST, "/api/installed", Key, gateway::install),
+        route(Method::DELETE, "/api/installed/{id}", Key, gateway::uninstall),
+        route(Method::POST, "/api/auth/{id}/start", Key, gateway::start_login),
+        route(Method::GET, "/api/tools", Key, gateway::tools),
+        route(Method::GET, "/api/tools/{id}", Key, gateway::tools),
+        route(Method::POST, "/api/tools/{id}/call", Key, gateway::call),
+        route(Method::POST, "/api/tool-approvals/requests/{id}/await", Key, gateway::wait),
+    ];
+    for path in ["/mcp", "/mcp/"] {
+        routes.extend([Method::POST, Method::GET, Method::DELETE].map(|method| route(method, path, Key, gateway::mcp)));
+    }
+    routes
+}
+
 pub fn console_routes() -> Vec<Route<Runtime>> {
-    vec![route(Method::GET, "/", User, console::overview), route(Method::GET, "/_roost/{file}", Anyone, assets::file)]
+    shared_routes().into_iter().chain([route(Method::GET, "/", User, console::overview)]).collect()
+}
+
+pub fn remote_routes() -> Vec<Route<Runtime>> {
+    let pages = [
+        route(Method::GET, "/", Anyone, assets::approvals_page),
+        route(Method::GET, "/agents/{mount}/", Anyone, assets::chat_page),
+        route(Method::GET, "/api/agents", Owner, remote::agents),
+    ];
+    let methods = [Method::GET, Method::POST, Method::PATCH, Method::DELETE];
+    let agents = methods.map(|method| route(method, "/agents/{mount}/{*path}", Owner, remote::agent));
+    shared_routes().into_iter().chain(pages).chain(agents).collect()
 }
 
 /// What answers on a mount's port.
@@ -98,7 +146,7 @@ pub fn agent(mount: Arc<Mount>) -> roost_runtime::Handler {
 
 /// What answers on the console's port.
 pub fn console(runtime: Runtime) -> roost_runtime::Handler {
-    serve(router(console_routes(), runtime, Door::Console))
+    serve(router(console_routes(), runtime.clone(), Door::Console(runtime.gateway().clone())))
 }
 
 fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>, state: S, door: Door) -> Router {
@@ -108,11 +156,17 @@ fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>, state: S, doo
             route.handler.route_layer(from_fn_with_state((door.clone(), route.authority), guard::check)),
         )
     };
-    let no_route =
-        |status, code| move || async move { Failure::new(status, code, "there is no such route; see docs/http.md") };
+    let refuse = |status, code, why| {
+        let door = door.clone();
+        move || async move { door.refuse(Failure::new(status, code, why)) }
+    };
     (routes.into_iter().fold(Router::new(), add))
-        .fallback(no_route(StatusCode::NOT_FOUND, "NOT_FOUND"))
-        .method_not_allowed_fallback(no_route(StatusCode::METHOD_NOT_ALLOWED, "METHOD_NOT_ALLOWED"))
+        .fallback(refuse(StatusCode::NOT_FOUND, "NOT_FOUND", "there is no such route"))
+        .method_not_allowed_fallback(refuse(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "METHOD_NOT_ALLOWED",
+            "this route takes another method, which the Allow header names",
+        ))
         .layer(DefaultBodyLimit::max(roost_proto::MAX_REQUEST_BYTES))
         .layer(from_fn(guard::harden))
         .with_state(state)

@@ -27,14 +27,20 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
     }
 }
 
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
+pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Failure> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
     if !bytes.starts_with(b"{") {
         return Err(Failure::invalid("the body must be a JSON object"));
     }
-    axum::Json::from_bytes(bytes)
-        .map(|json| json.0)
-        .map_err(|error| Failure::invalid(format!("{:.500}", error.body_text())))
+    axum::Json::from_bytes(bytes).map(|json| json.0).map_err(|error| {
+        let said = error.body_text();
+        let what = if error.status() == StatusCode::BAD_REQUEST {
+            "the body is not valid JSON"
+        } else {
+            "the body is not as expected"
+        };
+        Failure::invalid(format!("{what}: {:.500}", said.split_once(": ").map_or(said.as_str(), |(_, cause)| cause)))
+    })
 }
 
 /// The query string.

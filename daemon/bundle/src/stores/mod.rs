@@ -63,6 +63,9 @@ pub(crate) fn load(loader: &mut Loader) -> BTreeMap<String, StoreDef> {
         let stem = item.stem("json")?;
         let file = loader.file(&item.path)?;
         let store = loader.keep(parse(&file, stem))?;
+        if let Some(doubt) = store.doubt_about_key() {
+            loader.warnings.push(file.problem_with("key", doubt));
+        }
         // Two stores clash when their tools would.
         Some((store.tool_stem(), store))
     });
@@ -111,6 +114,20 @@ fn fill(template: &str, value_of: impl Fn(&str) -> Result<String, String>) -> Re
 }
 
 impl StoreDef {
+    fn doubt_about_key(&self) -> Option<String> {
+        if !self.key.contains('{') {
+            return Some(format!(
+                "the key has no {{field}} in it, so each row replaces the last; did you mean \"{{{}}}\"?",
+                self.key
+            ));
+        }
+        let is_declared = |field: &str| self.schema.is_empty() || self.schema.contains_key(field);
+        fill(&self.key, |field| {
+            is_declared(field).then(String::new).ok_or(format!("the key uses `{field}`, which is not in the schema"))
+        })
+        .err()
+    }
+
     /// The name as it stands in tool names.
     pub fn tool_stem(&self) -> String {
         self.name.replace('-', "_")

@@ -9,10 +9,7 @@ use roost_store::random_id;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Flags, Mount, Mounts, Record, Version, agent_dir,
-    lifecycle::Candidate,
-    mount::{check_scope, hash_of},
-    record::Inputs,
+    Flags, Mount, Mounts, Record, Version, agent_dir, lifecycle::Candidate, mount::check_scope, record::Inputs,
 };
 use crate::{Error, Level, Result, detached};
 
@@ -107,8 +104,15 @@ impl Mounts {
             request.model.validate().map_err(|why| Error::invalid(why.to_string()))?;
             let dir = agent_dir(&request.cwd, &request.dir)?;
             let _naming = mounts.naming.lock().await;
-            let name = mounts.name_for(&dir, request.name.as_deref())?;
-            let known = mounts.all().into_iter().find(|mount| mount.record().dir == dir);
+            // A mount whose directory has gone is carried over by naming it.
+            let has_moved = |mount: &Arc<Mount>| !mount.record().dir.join("amodal.json").exists();
+            let moved = || mounts.named(request.name.as_deref()?).ok().filter(has_moved);
+            let known = mounts.all().into_iter().find(|mount| mount.record().dir == dir).or_else(moved);
+            let name = mounts.name_for(
+                known.as_ref().map_or(dir.clone(), |mount| mount.record().dir.clone()).as_path(),
+                request.name.as_deref(),
+            )?;
+            let request = Dev { dir: dir.clone(), ..request };
             let mount = known.clone().unwrap_or_else(|| {
                 let (id, flags) = (random_id(12), request.flags.clone());
                 let record = Record {
@@ -134,26 +138,28 @@ impl Mounts {
     }
 
     async fn apply(&self, mount: &Arc<Mount>, name: String, request: Dev, hold: Option<Hold>) -> Result<Mounted> {
-        let Dev { cwd, env: mut shell, flags, model, .. } = request;
+        let Dev { dir, cwd, env: mut shell, flags, model, .. } = request;
         let mut control = mount.control.lock().await;
         control.check_open()?;
         self.check_open()?;
         shell.retain(|_, value| !value.is_empty());
         let kept = self.services.vault.get::<super::record::LastGood>(&mount.record().secret_name()).await?;
         let mut set = kept.map(|kept| kept.inputs.set).unwrap_or_default();
-        set.retain(|name, _| !shell.contains_key(name));
+        for (name, value) in &mut set {
+            shell.remove(name).into_iter().for_each(|newer| *value = newer);
+        }
         let inputs = Inputs { cwd: cwd.canonicalize().unwrap_or(cwd), model, shell, set };
-        let reading = Version::read(&self.services.store, &mount.record().dir, inputs).await;
+        let reading = Version::read(&self.services.store, &dir, inputs).await;
         let version = reading.version.map_err(|problems| mount.unloadable(&problems))?;
 
         let hold = hold.filter(|_| mount.status().serving.is_none());
         let wanted = hold.is_none() && control.tie.is_none();
-        let mut record = Record { name, flags, wanted, ..Record::clone(&mount.record()) };
+        let mut record = Record { name, dir, flags, wanted, ..Record::clone(&mount.record()) };
         let key = (!record.flags.host.is_loopback()).then(|| format!("roost_{}", random_id(40)));
         record
             .key_hashes
             .drain(..record.key_hashes.len().saturating_sub(if key.is_some() { KEYS_KEPT - 1 } else { 0 }));
-        record.key_hashes.extend(key.as_deref().map(hash_of));
+        record.key_hashes.extend(key.as_ref().map(roost_gateway::digest));
 
         let candidate = Candidate { version, footprint: reading.footprint, errors: Vec::new() };
         mount.serve(&mut control, record, candidate, &self.ports_besides(mount)).await?;

@@ -105,13 +105,15 @@ impl Mount {
             status.serving = Some(match status.serving.take() {
                 Some(earlier) => Serving { version, number: earlier.number + 1, url, ..earlier },
                 None => {
-                    let (turns, interrupt) = (TaskTracker::new(), CancellationToken::new());
-                    Serving { version, number: 1, url, since: Instant::now(), turns, interrupt }
+                    let (turns, stopping, interrupt) =
+                        (TaskTracker::new(), CancellationToken::new(), CancellationToken::new());
+                    Serving { version, number: 1, url, since: Instant::now(), turns, stopping, interrupt }
                 }
             });
             status.errors = candidate.errors;
         });
         control.watching = self.record().flags.watch.then(|| self.watch(candidate.footprint));
+        self.take_up_turns().await;
         if let Some(replaced) = listener.and_then(|listener| control.listener.replace(listener)) {
             replaced.close().await;
         }
@@ -180,8 +182,9 @@ impl Mount {
     /// Lets the running turns finish, up to a deadline, and gives up the port.
     pub(super) async fn wind_down(&self, control: &mut Control) {
         control.watching = None;
-        if let Some(Serving { turns, interrupt, .. }) = self.status().serving {
+        if let Some(Serving { turns, stopping, interrupt, .. }) = self.status().serving {
             turns.close();
+            stopping.cancel();
             let drain = self.services.config.drain;
             if !turns.is_empty() {
                 self.journal

@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Instant};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use roost_bundle::{Problem, Tier};
+use roost_gateway::{Caller, Lane, digest};
 use roost_model::{Route, Unusable};
 use tokio::sync::{Mutex, watch};
 use tokio_util::{
@@ -42,6 +42,8 @@ pub struct Serving {
     pub since: Instant,
     /// Closed once the mount takes no new turns.
     pub(super) turns: TaskTracker,
+    /// Cancelled at that moment too.
+    pub(super) stopping: CancellationToken,
     pub(super) interrupt: CancellationToken,
 }
 
@@ -54,6 +56,7 @@ impl Serving {
 /// Leave to run one turn. A stop waits for it to be dropped.
 pub(crate) struct Permit {
     pub version: Arc<Version>,
+    pub stopping: CancellationToken,
     pub interrupt: CancellationToken,
     _counted: TaskTrackerToken,
 }
@@ -118,9 +121,17 @@ impl Mount {
         }
     }
 
+    pub(crate) fn caller(&self, lane: Lane, scope: String) -> Caller {
+        Caller {
+            mount: Some(self.record().name.clone()),
+            partition: (self.id.clone(), scope),
+            ..Caller::new(lane, None)
+        }
+    }
+
     pub fn accepts_key(&self, key: &str) -> bool {
         // Hashes are compared, so the time that it takes says nothing about a key.
-        self.record().key_hashes.contains(&hash_of(key))
+        self.record().key_hashes.contains(&digest(key))
     }
 
     pub(crate) fn admit(&self) -> Result<Permit> {
@@ -137,9 +148,11 @@ impl Mount {
         // Counted before the check, so that a stop either waits for this turn or is seen by it.
         let counted = serving.turns.token();
         if serving.turns.is_closed() {
-            return Err(stopped("stopping, and takes no new messages".into()));
+            return Err(stopped("stopping, and takes no new messages".into())
+                .hint("send it again once `roost ps` shows it running"));
         }
-        Ok(Permit { version: serving.version.clone(), interrupt: serving.interrupt.clone(), _counted: counted })
+        let Serving { version, stopping, interrupt, .. } = serving.clone();
+        Ok(Permit { version, stopping, interrupt, _counted: counted })
     }
 
     pub(super) fn unloadable(&self, problems: &[Problem]) -> Error {
@@ -153,8 +166,4 @@ pub(super) fn check_scope(scope: &str) -> Result<()> {
         1..=MAX_SCOPE_BYTES => Ok(()),
         _ => Err(Error::invalid(format!("a scope must be 1 to {MAX_SCOPE_BYTES} bytes long"))),
     }
-}
-
-pub(super) fn hash_of(key: &str) -> String {
-    BASE64_STANDARD.encode(ring::digest::digest(&ring::digest::SHA256, key.as_bytes()))
 }

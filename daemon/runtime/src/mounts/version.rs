@@ -50,7 +50,7 @@ impl Version {
     }
 
     fn build(store: &Store, loaded: Loaded, mut inputs: Inputs) -> std::result::Result<Self, Vec<Problem>> {
-        let Loaded { bundle, environment, errors, mut warnings, snapshot, .. } = loaded;
+        let Loaded { bundle, environment, errors, warnings, snapshot, .. } = loaded;
         if !errors.is_empty() {
             return Err(errors);
         }
@@ -65,9 +65,6 @@ impl Version {
         let profiles =
             bundle.agents.values().map(|agent| (agent.id.clone(), Arc::new(Profile::new(&bundle, &toolbox, agent))));
         let profiles: BTreeMap<_, _> = profiles.collect();
-        if bundle.default_agent().is_none() {
-            warnings.push(Problem::new("agents", "none is named `default`, so every new chat must name its agent"));
-        }
         Ok(Self {
             bundle,
             environment,

@@ -33,6 +33,12 @@ pub enum Kind {
         partial: bool,
     },
     ToolResult(ToolResult),
+    /// The call has not run, and waits for the owner.
+    ApprovalRequested {
+        call_id: String,
+        approval_id: String,
+        url: String,
+    },
     Notice {
         message: String,
     },
@@ -80,6 +86,9 @@ pub struct ToolResult {
     /// When not `ok`, a string that says why.
     pub output: Value,
     pub duration_ms: u64,
+    /// `output` is an MCP result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_mcp: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -111,7 +120,18 @@ impl Ending {
 
 impl ToolResult {
     pub(crate) fn without_output(call: &ToolCall, why: &str) -> Self {
-        Self { call_id: call.id.clone(), name: call.name.clone(), ok: false, output: why.into(), duration_ms: 0 }
+        Self {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            ok: false,
+            output: why.into(),
+            duration_ms: 0,
+            is_mcp: false,
+        }
+    }
+
+    pub(crate) fn for_model(&self) -> String {
+        if self.is_mcp { roost_proto::text_of_result(&self.output) } else { self.text() }
     }
 
     /// The output as text: the reason itself for a failure, and JSON otherwise.
@@ -138,25 +158,42 @@ impl Kind {
     }
 }
 
-/// The events that end the open turn, if there is one. A call without a result gets one, so that it is never run
-/// again and no provider refuses the history.
-pub(crate) fn closing(events: &[Arc<Event>], ending: Ending) -> Vec<Kind> {
-    let is_edge = |event: &Arc<Event>| matches!(event.kind, Kind::TurnStarted { .. } | Kind::TurnEnded(_));
-    let turn = events.iter().rposition(is_edge).map_or(&[][..], |edge| &events[edge..]);
-    if !turn.first().is_some_and(|edge| matches!(edge.kind, Kind::TurnStarted { .. })) {
-        return Vec::new();
-    }
-    let mut open = Vec::new();
-    for event in turn {
+/// The events of the turn that has begun and not ended, if there is one.
+fn open_turn(events: &[Arc<Event>]) -> Option<&[Arc<Event>]> {
+    let edge = events.iter().rposition(|event| matches!(event.kind, Kind::TurnStarted { .. } | Kind::TurnEnded(_)))?;
+    matches!(events[edge].kind, Kind::TurnStarted { .. }).then(|| &events[edge..])
+}
+
+/// The calls of the open turn that have no result, each with the approval that it waits for.
+pub(crate) fn open_calls(events: &[Arc<Event>]) -> Vec<(ToolCall, Option<String>)> {
+    let mut open = Vec::<(&ToolCall, Option<&String>)>::new();
+    for event in open_turn(events).unwrap_or_default() {
         match &event.kind {
-            Kind::Assistant { answer, .. } => open = answer.tool_calls.iter().collect(),
-            Kind::ToolResult(result) => open.retain(|call| call.id != result.call_id),
+            Kind::Assistant { answer, .. } => open = answer.tool_calls.iter().map(|call| (call, None)).collect(),
+            Kind::ToolResult(result) => open.retain(|(call, _)| call.id != result.call_id),
+            Kind::ApprovalRequested { call_id, approval_id, .. } => {
+                open.iter_mut().filter(|(call, _)| call.id == *call_id).for_each(|asked| asked.1 = Some(approval_id));
+            }
             _ => {}
         }
     }
+    open.into_iter().map(|(call, approval)| (call.clone(), approval.cloned())).collect()
+}
+
+/// What the open turn was asked for, if it waits for the owner and so can be taken up again.
+pub(crate) fn waits_for_owner(events: &[Arc<Event>]) -> Option<Options> {
+    open_calls(events).iter().find(|(_, approval)| approval.is_some())?;
+    let message = events.get(open_turn(events)?[0].kind.takes()?.checked_sub(1)? as usize)?;
+    if let Kind::User(message) = &message.kind { Some(message.options.clone()) } else { None }
+}
+
+/// The events that end the open turn, if there is one. A call without a result gets one, so that it is never run
+/// again and no provider refuses the history.
+pub(crate) fn closing(events: &[Arc<Event>], ending: Ending) -> Vec<Kind> {
     let why = "interrupted: the outcome of this call is unknown, and it was not run again";
-    let results = open.into_iter().map(|call| Kind::ToolResult(ToolResult::without_output(call, why)));
-    results.chain([Kind::TurnEnded(ending)]).collect()
+    let results =
+        open_calls(events).into_iter().map(|(call, _)| Kind::ToolResult(ToolResult::without_output(&call, why)));
+    results.chain(open_turn(events).map(|_| Kind::TurnEnded(ending))).collect()
 }
 
 /// The messages that no turn has taken, with their numbers.

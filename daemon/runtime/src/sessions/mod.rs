@@ -24,7 +24,7 @@ pub use self::{
     summary::{State, Summary},
 };
 pub(crate) use self::{
-    event::{closing, waiting},
+    event::{closing, open_calls, waiting, waits_for_owner},
     session::{Session, Writer},
 };
 use crate::{Error, Result, detached};
@@ -52,6 +52,15 @@ impl Sessions {
         };
         futures_util::stream::iter(index::with_open_turn(&self.store).await?).for_each_concurrent(16, close).await;
         Ok(())
+    }
+
+    /// The ids of a mount's sessions whose log has a turn open.
+    pub(crate) async fn with_open_turn(&self, mount: &str) -> Result<Vec<String>> {
+        let mut own = Vec::new();
+        for id in index::with_open_turn(&self.store).await? {
+            own.extend(self.get(&id, mount, None).await.ok().map(|_| id));
+        }
+        Ok(own)
     }
 
     pub(crate) fn session(&self, id: &str) -> Arc<Session> {
@@ -114,7 +123,15 @@ impl Sessions {
     pub async fn cancel(&self, id: &str) -> Result<bool> {
         let session = self.open(id).await?;
         let mut writer = session.lock().await?;
-        let Some(turn) = writer.turn().clone() else { return Ok(false) };
+        let Some(turn) = writer.turn().clone() else {
+            // Its mount has stopped, and left it waiting for the owner.
+            let kinds = session.view(|view| closing(&view.events, Ending::CANCELLED));
+            return if kinds.is_empty() {
+                Ok(false)
+            } else {
+                detached(async move { writer.record(kinds).await.map(|()| true) }).await
+            };
+        };
         let mut reader = Reader::new(session, writer.next_seq() - 1)?;
         turn.cancel();
         drop(writer);

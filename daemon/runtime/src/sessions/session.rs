@@ -8,7 +8,7 @@ use roost_store::{Log, Store};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Ending, Event, Kind, Reason, State, Summary, closing, index};
+use super::{Ending, Event, Kind, Reason, State, Summary, closing, index, waits_for_owner};
 use crate::{Error, Result};
 
 pub(crate) struct Session {
@@ -135,7 +135,10 @@ impl Writer {
         self.session.update(|view| *view = View { events, summary, bytes: log.bytes(), ..View::default() });
         *self.files = Files { log: Some(log), indexed: Some(indexed), turn: None };
 
-        let closing = self.closing_of_dead_turn();
+        let mut closing = self.closing_of_dead_turn();
+        if self.session.view(|view| waits_for_owner(&view.events)).is_some() {
+            closing.clear();
+        }
         let repaired = match closing.is_empty() {
             true if is_outdated => self.edit(|_| {}).await,
             true => Ok(()),

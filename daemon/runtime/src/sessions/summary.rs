@@ -96,7 +96,7 @@ impl Summary {
                     _ => State::Idle,
                 }
             }
-            Kind::Joined { .. } | Kind::ToolResult(_) | Kind::Notice { .. } => {}
+            Kind::Joined { .. } | Kind::ToolResult(_) | Kind::ApprovalRequested { .. } | Kind::Notice { .. } => {}
         }
     }
 }

@@ -6,7 +6,7 @@ pub(crate) mod tools;
 use futures_util::{Stream, TryStreamExt};
 use jiff::Timestamp;
 use roost_bundle::StoreDef;
-use roost_gateway::{Caller, Grants, Lane};
+use roost_gateway::{Call, Grants, Lane, Target};
 use roost_store::{Batch, Key, Range, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -64,12 +64,10 @@ impl Mount {
     /// Writes a row for a client of the HTTP API, by the same path as a model's call.
     pub async fn write_row(&self, version: &Version, name: &str, scope: String, payload: Value) -> Result<Value> {
         let tool = tools::Operation::Set.tool_name(self.rows(version, name, &scope)?.def);
-        let caller = Caller { lane: Lane::Http, mount: self.id.clone(), scope, session: None };
-        Ok(self
-            .services
-            .gateway
-            .call(&version.toolbox, &Grants::All, &caller, &tool, &json!({ "value": payload }))
-            .await?)
+        let (caller, target) = (&self.caller(Lane::Http, scope), Target::Own(&version.toolbox, &Grants::All));
+        let call =
+            Call { caller, target, tool: &tool, arguments: &json!({ "value": payload }), info: None, approval: None };
+        Ok(self.services.gateway.call(call).await?)
     }
 }
 

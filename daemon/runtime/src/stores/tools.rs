@@ -104,7 +104,8 @@ struct Parameters {
 impl Source for StoreTool {
     fn call<'a>(&'a self, caller: &'a Caller, arguments: &'a Arguments) -> BoxFuture<'a, Result<Value, Failure>> {
         Box::pin(async move {
-            let rows = Rows::new(&self.store, &self.bundle.stores[&self.name], &caller.mount, &caller.scope);
+            let rows =
+                Rows::new(&self.store, &self.bundle.stores[&self.name], &caller.partition.0, &caller.partition.1);
             if rows.def.shared && caller.lane == Lane::Model && !self.operation.is_read_only() {
                 return Err(Failure::Denied(format!(
                     "the store `{}` is shared by all scopes, so it is read-only",

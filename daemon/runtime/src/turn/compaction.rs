@@ -44,7 +44,7 @@ pub(super) async fn compact(route: &Route, conversation: &Conversation<'_>, cach
             let has_images = |message: &Message| matches!(message, Message::User { images: [_, ..], .. });
             return match summary.len() < text.len() || conversation.messages[..count].iter().any(has_images) {
                 true => Ok(Kind::Compacted { summary, covers: conversation.placed[count - 1], usage }),
-                false => Err("a summary of the older messages is no shorter than they are".into()),
+                false => Err("the latest message leaves no room: a summary of the older ones is no shorter".into()),
             };
         }
     }

@@ -32,17 +32,22 @@ impl<'a> Conversation<'a> {
                     }
                 }
                 Kind::Assistant { answer, .. } if !answer.is_blank() => {
-                    conversation.push(event.seq, Message::Assistant { answer, outputs: Vec::new() });
+                    let outputs =
+                        answer.tool_calls.iter().map(|_| ToolOutput { ok: false, text: String::new() }).collect();
+                    conversation.push(event.seq, Message::Assistant { answer, outputs });
                     conversation.tokens = answer.usage.map(|usage| usage.total());
                 }
                 Kind::ToolResult(result) => {
-                    if let Some(Message::Assistant { outputs, .. }) = conversation.messages.last_mut() {
-                        outputs.push(output_of(result));
+                    // A call that waited for approval may end after a later one.
+                    if let Some(Message::Assistant { answer, outputs }) = conversation.messages.last_mut()
+                        && let Some(index) = answer.tool_calls.iter().position(|call| call.id == result.call_id)
+                    {
+                        outputs[index] = output_of(result);
                     }
                 }
                 Kind::Compacted { summary, covers, .. } => conversation.replace_start(*covers, summary),
                 Kind::TurnEnded(ending) if ending.reason == Reason::Failed => conversation.drop_unanswered_images(),
-                Kind::Assistant { .. } | Kind::Notice { .. } | Kind::TurnEnded(_) => {}
+                Kind::Assistant { .. } | Kind::ApprovalRequested { .. } | Kind::Notice { .. } | Kind::TurnEnded(_) => {}
             }
         }
         conversation
@@ -73,7 +78,7 @@ impl<'a> Conversation<'a> {
 }
 
 fn output_of(result: &ToolResult) -> ToolOutput {
-    let mut text = result.text();
+    let mut text = result.for_model();
     if let Some((end, _)) = text.char_indices().nth(MAX_OUTPUT_CHARS) {
         let note = format!("\n[Cut here: {} more bytes follow. Ask for less at a time.]", text.len() - end);
         text.replace_range(end.., &note);
@@ -127,7 +132,7 @@ mod tests {
             for message in Conversation::of(&events).messages {
                 if let Message::Assistant { answer, outputs } = message {
                     prop_assert!(!answer.is_blank());
-                    prop_assert_eq!(outputs.len(), answer.tool_calls.len());
+                    prop_assert!(outputs.iter().all(|output| !output.text.is_empty()));
                 }
             }
         }

@@ -1,11 +1,20 @@
 //! Turns: accepting a message, and keeping a session's turns going for as long as messages wait.
 
+mod calls;
 mod compaction;
 mod conversation;
+mod offer;
 mod profile;
 mod rounds;
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Instant};
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::FutureExt;
@@ -16,7 +25,9 @@ pub(crate) use self::profile::{Profile, toolbox};
 use crate::{
     Error, ErrorKind, Level, Result, detached,
     mounts::{Mount, Permit},
-    sessions::{Ending, Exchange, Kind, Options, Reason, Session, UserMessage, Writer, closing, waiting},
+    sessions::{
+        Ending, Exchange, Kind, Options, Reason, Session, UserMessage, Writer, closing, waiting, waits_for_owner,
+    },
 };
 
 const MAX_IMAGES: usize = 20;
@@ -51,6 +62,8 @@ struct Turn {
     route: Route,
     options: Options,
     cancel: CancellationToken,
+    /// The mount is stopping while the turn waits for the owner, so it is left open.
+    is_put_down: AtomicBool,
 }
 
 impl Mount {
@@ -85,6 +98,31 @@ impl Mount {
             Ok(Sent { seq, exchange: Exchange::new(session, seq)? })
         })
         .await
+    }
+
+    /// Goes on with the turns that were waiting for the owner when the mount stopped.
+    pub(crate) async fn take_up_turns(self: &Arc<Self>) {
+        let take_up = async |id: &str| {
+            let session = self.sessions().session(id);
+            let mut writer = session.lock().await?;
+            let Some(options) = session.view(|view| waits_for_owner(&view.events)).filter(|_| writer.turn().is_none())
+            else {
+                return Ok(());
+            };
+            match Turn::plan(self, &session, options) {
+                Ok(turn) => {
+                    *writer.turn() = Some(turn.cancel.clone());
+                    tokio::spawn(turn.run());
+                    Ok(())
+                }
+                Err(why) => writer.record(session.view(|view| closing(&view.events, why.into()))).await,
+            }
+        };
+        for id in self.sessions().with_open_turn(&self.id).await.unwrap_or_default() {
+            if let Err(error) = take_up(&id).await {
+                self.journal.write(Level::Error, format_args!("session {id} cannot go on: {error}"));
+            }
+        }
     }
 }
 
@@ -127,7 +165,16 @@ impl Turn {
                 Error::new(ErrorKind::NoModel { mount: mount.record().name.clone(), why: why.into() }, message)
             })?;
         let (profile, cancel) = (profile.clone(), permit.interrupt.child_token());
-        Ok(Self { mount: mount.clone(), session: session.clone(), permit, profile, route, options, cancel })
+        Ok(Self {
+            mount: mount.clone(),
+            session: session.clone(),
+            permit,
+            profile,
+            route,
+            options,
+            cancel,
+            is_put_down: AtomicBool::default(),
+        })
     }
 
     fn started(&self, through: u64) -> Kind {
@@ -140,6 +187,10 @@ impl Turn {
             let (last, ending) = AssertUnwindSafe(self.rounds()).catch_unwind().await.unwrap_or_else(|_| {
                 (None, Ending::new(Reason::Failed, "roost failed during this turn; see `roost logs --daemon`"))
             });
+            if self.is_put_down.load(Ordering::Relaxed) {
+                let _ = self.session.lock().await.map(|mut writer| writer.turn().take());
+                return self.log(Level::Info, "the turn waits for the owner, and goes on when the mount does");
+            }
             let (level, outcome) = match &ending.error {
                 Some(why) => (Level::Error, format!("failed: {why}")),
                 None if ending.reason == Reason::Cancelled => (Level::Info, "cancelled".into()),

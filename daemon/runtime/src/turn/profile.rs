@@ -24,6 +24,7 @@ pub(crate) struct Profile {
     pub system: String,
     pub tools: Vec<ToolSpec>,
     pub grants: Grants,
+    pub integrations: Vec<String>,
 }
 
 /// Every tool of a bundle.
@@ -54,14 +55,17 @@ impl Profile {
                 parameters: tool.parameters.clone(),
             })
             .collect();
-        let system =
-            bundle.manifest.base_prompt.clone().unwrap_or_else(|| system_prompt(bundle, agent, !tools.is_empty()));
-        Self { system, tools, grants: Grants::Only(granted) }
+        let system = bundle
+            .manifest
+            .base_prompt
+            .clone()
+            .unwrap_or_else(|| system_prompt(bundle, agent, !tools.is_empty() || !agent.mcp.is_empty()));
+        Self { system, tools, grants: Grants::Only(granted), integrations: agent.mcp.clone() }
     }
 }
 
 fn system_prompt(bundle: &Bundle, agent: &Agent, has_tools: bool) -> String {
-    let name = agent.name.as_ref().unwrap_or(&bundle.manifest.name);
+    let name = agent.name.as_ref().filter(|name| !name.trim().is_empty()).unwrap_or(&bundle.manifest.name);
     let description = agent.description.as_ref().or(bundle.manifest.description.as_ref());
     let identity = [format!("You are {name}.")].into_iter().chain(description.cloned()).collect::<Vec<_>>().join(" ");
     let mut parts = vec![identity, agent.prompt.clone()];

@@ -1,15 +1,11 @@
 //! One turn: asking the model and running its tools, round by round, until it has answered.
 
-use std::time::Instant;
-
-use futures_util::future::join_all;
-use roost_gateway::{Caller, Lane};
-use roost_model::{Answer, ErrorKind, Progress, Request, Stop, ToolCall};
+use roost_model::{Answer, ErrorKind, Progress, Request, Stop, ToolSpec};
 
 use super::{Turn, compaction::compact, conversation::Conversation};
 use crate::{
     Error, Level, detached,
-    sessions::{Draft, Ending, Kind, Reason, ToolResult},
+    sessions::{Draft, Ending, Kind, Reason, open_calls},
 };
 
 const MAX_ROUNDS: usize = 50;
@@ -50,7 +46,11 @@ impl Turn {
     }
 
     async fn until_answered(&self) -> Result<(Answer, Stop), Ending> {
-        for _ in 0..MAX_ROUNDS {
+        let offer = self.offer().await;
+        // A turn that is taken up again begins with the calls that it was waiting on.
+        let has_called = self.session.view(|view| !open_calls(&view.events).is_empty());
+        self.run_calls(&offer).await?;
+        for round in 0..MAX_ROUNDS {
             let spent = self.session.view(|view| view.summary.activity.reported.total());
             if let Some(budget) = self.options.max_session_tokens.filter(|budget| spent >= *budget) {
                 return Err(Ending::new(
@@ -58,27 +58,30 @@ impl Turn {
                     format!("the session has used {spent} of its {budget} tokens"),
                 ));
             }
-            let (answer, stop) = self.ask().await?;
+            let (answer, stop) = self.ask(&offer.specs).await?;
+            // After its tools have run, a model may have nothing to add.
+            if answer.is_blank() && stop == Stop::Done && round == 0 && !has_called {
+                return Err(Ending::new(Reason::Failed, format!("{} gave an empty answer", answer.model)));
+            }
             if answer.tool_calls.is_empty() {
                 return Ok((answer, stop));
             }
-            let calls = answer.tool_calls.clone();
             self.record(vec![Kind::Assistant { answer, partial: false }]).await?;
-            self.run_tools(&calls).await?;
+            self.run_calls(&offer).await?;
             self.take_waiting().await?;
         }
         Err(Ending::new(Reason::MaxRounds, format!("the model was still calling tools after {MAX_ROUNDS} rounds")))
     }
 
-    async fn record(&self, kinds: Vec<Kind>) -> Result<(), Error> {
+    pub(super) async fn record(&self, kinds: Vec<Kind>) -> Result<(), Error> {
         self.session.lock().await?.record(kinds).await
     }
 
-    async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {
+    pub(super) async fn unless_cancelled<T>(&self, work: impl Future<Output = T>) -> Result<T, Ending> {
         self.cancel.run_until_cancelled(work).await.ok_or_else(|| self.cancelled())
     }
 
-    fn cancelled(&self) -> Ending {
+    pub(super) fn cancelled(&self) -> Ending {
         match self.permit.interrupt.is_cancelled() {
             true => Ending::new(Reason::Interrupted, "the mount stopped before this turn was finished"),
             false => Ending::CANCELLED,
@@ -86,7 +89,7 @@ impl Turn {
     }
 
     /// One answer, after making room for it if need be.
-    async fn ask(&self) -> Result<(Answer, Stop), Ending> {
+    async fn ask(&self, tools: &[ToolSpec]) -> Result<(Answer, Stop), Ending> {
         let mut compactions = 0;
         loop {
             let events = self.session.view(|view| view.events.clone());
@@ -94,7 +97,7 @@ impl Turn {
             let fill = conversation.tokens.zip(self.route.context_tokens);
             let mut overflow = None;
             if compactions > 0 || fill.is_none_or(|(used, size)| used < size.saturating_mul(FULL_PERCENT) / 100) {
-                let (system, tools, cache_key) = (&self.profile.system, &self.profile.tools, &self.session.id);
+                let (system, cache_key) = (&self.profile.system, &self.session.id);
                 let request = Request { system, tools, messages: &conversation.messages, cache_key };
                 self.log(
                     Level::Debug,
@@ -124,39 +127,6 @@ impl Turn {
 
     fn has_spoken(&self) -> bool {
         self.session.view(|view| !view.draft.text.is_empty())
-    }
-
-    /// Calls that only read run side by side; the others run in the model's order.
-    async fn run_tools(&self, calls: &[ToolCall]) -> Result<(), Ending> {
-        let toolbox = &self.permit.version.toolbox;
-        let only_reads = |call: &ToolCall| toolbox.get(&call.name).is_none_or(|tool| tool.read_only);
-        let scope = self.session.view(|view| view.summary.scope.clone());
-        let caller =
-            Caller { lane: Lane::Model, mount: self.mount.id.clone(), scope, session: Some(self.session.id.clone()) };
-        let mut done = 0;
-        for group in calls.chunk_by(|a, b| only_reads(a) && only_reads(b)) {
-            if self.cancel.is_cancelled() {
-                let not_run =
-                    |call| Kind::ToolResult(ToolResult::without_output(call, "interrupted: this call was not run"));
-                self.record(calls[done..].iter().map(not_run).collect()).await?;
-                return Err(self.cancelled());
-            }
-            let results =
-                self.unless_cancelled(join_all(group.iter().map(|call| self.run_tool(&caller, call)))).await?;
-            self.record(results).await?;
-            done += group.len();
-        }
-        Ok(())
-    }
-
-    async fn run_tool(&self, caller: &Caller, call: &ToolCall) -> Kind {
-        let began = Instant::now();
-        let (gateway, toolbox) = (&self.mount.services.gateway, &self.permit.version.toolbox);
-        let result = gateway.call(toolbox, &self.profile.grants, caller, &call.name, &call.arguments).await;
-        let (ok, duration_ms) = (result.is_ok(), began.elapsed().as_millis() as u64);
-        self.log(Level::Debug, format_args!("{} {} in {duration_ms} ms", call.name, if ok { "ran" } else { "failed" }));
-        let output = result.unwrap_or_else(|failure| failure.to_string().into());
-        Kind::ToolResult(ToolResult { call_id: call.id.clone(), name: call.name.clone(), ok, output, duration_ms })
     }
 
     /// Lets in the waiting messages that ask for what this turn is doing.

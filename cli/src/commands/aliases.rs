@@ -1,0 +1,37 @@
+//! `roost aliases`.
+
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
+
+use serde_json::json;
+
+use crate::{
+    error::{Context, Error, Result},
+    output::Output,
+};
+
+const NAMES: [&str; 3] = ["ap", "agentport", "amodal"];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Link ap, agentport and amodal to this program; nothing is overwritten
+    Install { dir: PathBuf },
+}
+
+pub fn run(out: Output, Command::Install { dir }: Command) -> Result {
+    let own = env::current_exe().and_then(fs::canonicalize).cannot("find the roost program")?;
+    fs::create_dir_all(&dir).cannot(format_args!("create {}", dir.display()))?;
+    let (mut linked, mut skipped) = (Vec::new(), Vec::new());
+    for link in NAMES.map(|name| dir.join(name)) {
+        if link.symlink_metadata().is_err() {
+            symlink(&own, &link).cannot(format_args!("link {}", link.display()))?;
+        }
+        if link.canonicalize().is_ok_and(|target| target == own) { &mut linked } else { &mut skipped }
+            .push(link.display().to_string());
+    }
+    out.result(&json!({"linked": linked, "skipped": skipped}), || linked.join("\n"))?;
+    if skipped.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::new(format!("left alone, being other programs: {}", skipped.join(", "))))
+    }
+}

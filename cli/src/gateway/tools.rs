@@ -1,0 +1,123 @@
+//! `roost tools`.
+
+use roost_proto::{Effect, ListToolsRequest, ToolRef, ToolSummary};
+
+use super::{call, policy};
+use crate::{
+    daemon::Daemon,
+    error::Result,
+    output::{self, Output},
+    settings::Settings,
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the tools of the installed integrations; this starts no server
+    List {
+        /// Only this integration's
+        #[arg(long, value_name = "ID")]
+        integration: Option<String>,
+        /// Ask the servers anew
+        #[arg(long)]
+        refresh: bool,
+    },
+    /// Find the tools that have all of the words in their name or description
+    Search {
+        #[arg(required = true)]
+        words: Vec<String>,
+        /// Only this integration's
+        #[arg(long, value_name = "ID")]
+        integration: Option<String>,
+        /// How many to show
+        #[arg(short = 'n', long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// Show a tool's description, mode and argument schema
+    Describe(WhichTool),
+    /// Call a tool; exits 2 if it needs approval, and 1 if it is denied or fails
+    Call(call::Call),
+    /// Wait for a decision without running the tool; exits 0 if approved, 2 if still pending, and 1 otherwise
+    AwaitApproval(call::Await),
+    /// Let tools run without asking; needs the owner
+    Allow(policy::NewRule),
+    /// Have tools ask each time, as they do by default
+    Ask(policy::NewRule),
+    /// Block tools
+    Deny(policy::NewRule),
+    /// List the rules, of which the last that matches decides, or remove one
+    Rules(policy::Rules),
+}
+
+#[derive(clap::Args)]
+pub struct WhichTool {
+    /// The integration's id
+    #[arg(long, value_name = "ID")]
+    integration: String,
+    /// The tool's name
+    #[arg(long, value_name = "NAME")]
+    tool: String,
+}
+
+impl WhichTool {
+    pub(super) fn reference(self) -> Result<ToolRef> {
+        Ok(ToolRef { instance: Some(Settings::instance()?), integration: self.integration, tool: self.tool })
+    }
+}
+
+pub async fn run(out: Output, command: Command) -> Result {
+    match command {
+        Command::List { integration, refresh } => {
+            let request = ListToolsRequest { integration, refresh, ..Default::default() };
+            list(out, request, "There are no tools. Install some with `roost integrations add`.").await
+        }
+        Command::Search { words, integration, limit } => {
+            list(
+                out,
+                ListToolsRequest { integration, words, limit: Some(limit), ..Default::default() },
+                "No tool has all of those words.",
+            )
+            .await
+        }
+        Command::Describe(which) => {
+            let tool = Daemon::connect().await?.tools().describe(which.reference()?).await?.into_inner();
+            out.result(&tool, || {
+                let tool = tool.value().unwrap_or_default();
+                let text = |field: &str| tool[field].as_str().unwrap_or_default();
+                let whole = format!(
+                    "{} ({})\n\n{}\n\nArguments: {:#}",
+                    text("name"),
+                    text("execution_mode"),
+                    text("description"),
+                    tool["inputSchema"]
+                );
+                output::harmless(&whole).into()
+            })
+        }
+        Command::Call(args) => call::call(out, args).await,
+        Command::AwaitApproval(args) => call::await_approval(out, args).await,
+        Command::Allow(rule) => policy::add(out, Effect::Allow, rule).await,
+        Command::Ask(rule) => policy::add(out, Effect::Ask, rule).await,
+        Command::Deny(rule) => policy::add(out, Effect::Deny, rule).await,
+        Command::Rules(args) => policy::rules(out, args).await,
+    }
+}
+
+async fn list(out: Output, request: ListToolsRequest, if_empty: &str) -> Result {
+    let request = ListToolsRequest { instance: Some(Settings::instance()?), ..request };
+    let listing = Daemon::connect().await?.tools().list(request).await?.into_inner();
+    let row = |tool: &ToolSummary| {
+        let mode = if tool.mode == "require_approval" { "ask" } else { &tool.mode };
+        [
+            tool.integration.clone(),
+            tool.tool_name.clone(),
+            mode.into(),
+            output::clipped(tool.description.lines().next().unwrap_or_default(), 70),
+        ]
+    };
+    out.list(&listing.tools, ["INTEGRATION", "TOOL", "MODE", "DESCRIPTION"], row, if_empty)?;
+    listing.problems.iter().for_each(output::warn);
+    if listing.total as usize > listing.tools.len() {
+        output::note(format_args!("{} tools match; -n shows more.", listing.total));
+    }
+    Ok(())
+}

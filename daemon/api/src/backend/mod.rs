@@ -1,0 +1,143 @@
+//! What an agent may do with a gateway, whether that is this daemon's or another server.
+
+mod local;
+mod remote;
+
+use std::{cmp::Reverse, sync::Arc, time::Duration};
+
+use roost_gateway::{Call, Caller, Failure, Gateway, Result, Target, integrations::ToolDef, policy::Mode};
+use roost_proto::{Decision, Installed, Integration, ToolListing, ToolSummary};
+use serde_json::Value;
+
+pub use self::{
+    local::{decision, installed, name_of},
+    remote::Remote,
+};
+
+/// How long one wait for a decision is held.
+pub const LONGEST_WAIT: Duration = Duration::from_secs(240);
+
+#[derive(Clone)]
+pub enum Backend {
+    Local(Arc<Gateway>, Caller),
+    Remote(Remote),
+}
+
+type ToolModes = Vec<(Arc<ToolDef>, Mode)>;
+
+/// The tools of some integrations, and what is wrong with them.
+#[derive(Default)]
+pub struct Found {
+    pub integrations: Vec<(String, ToolModes)>,
+    pub problems: Vec<String>,
+}
+
+impl Backend {
+    pub async fn integrations(&self) -> Result<Vec<Integration>> {
+        let mut all = match self {
+            Self::Local(gateway, _) => local::integrations(gateway),
+            Self::Remote(remote) => remote.integrations().await?,
+        };
+        all.sort_by_key(|integration| !integration.installed);
+        Ok(all)
+    }
+
+    pub async fn installed(&self, id: &str) -> Result<Installed> {
+        match self {
+            Self::Local(gateway, _) => Ok(installed(&*gateway.integrations.get(id)?, None).await),
+            Self::Remote(remote) => remote.installed(id).await,
+        }
+    }
+
+    pub async fn tools(&self, integration: Option<&str>, refresh: bool) -> Result<Found> {
+        match self {
+            Self::Local(gateway, _) => local::tools(gateway, integration, refresh).await,
+            Self::Remote(_) if refresh => Err(Failure::Invalid("only this machine's gateway can be refreshed".into())),
+            Self::Remote(remote) => remote.tools(integration).await,
+        }
+    }
+
+    /// The tool as MCP describes it, with `execution_mode`.
+    pub async fn describe(&self, integration: &str, tool: &str) -> Result<Value> {
+        match self {
+            Self::Local(gateway, _) => {
+                let installation = gateway.integrations.get(integration)?;
+                let tool = installation.tools().await?.require(integration, tool)?;
+                Ok(described(&tool, installation.policy().mode(&tool)))
+            }
+            Self::Remote(remote) => remote.describe(integration, tool).await,
+        }
+    }
+
+    pub async fn call(&self, integration: &str, tool: &str, arguments: &Value, info: Option<&str>) -> Result<Value> {
+        match self {
+            Self::Local(gateway, caller) => {
+                gateway
+                    .call(Call {
+                        caller,
+                        target: Target::Installed(integration),
+                        tool,
+                        arguments,
+                        info,
+                        approval: None,
+                    })
+                    .await
+            }
+            Self::Remote(remote) => remote.call(integration, tool, arguments, info).await,
+        }
+    }
+
+    pub async fn wait(&self, id: &str, patience: Option<Duration>) -> Result<Decision> {
+        match self {
+            // Only the whole id will do, since it is all that a key needs to have the call run.
+            Self::Local(..) if id.len() != 36 => {
+                Err(Failure::NotFound(format!("there is no approval request `{id:.40}`")))
+            }
+            Self::Local(gateway, _) => {
+                Ok(decision(&gateway.approvals.wait(id, patience.unwrap_or(LONGEST_WAIT).min(LONGEST_WAIT)).await?))
+            }
+            Self::Remote(remote) => remote.wait(id, patience).await,
+        }
+    }
+}
+
+pub fn described(tool: &ToolDef, mode: Mode) -> Value {
+    let mut described = serde_json::to_value(&tool.spec).unwrap_or_default();
+    described["execution_mode"] = mode.as_str().into();
+    described
+}
+
+impl Found {
+    pub fn each(&self) -> impl Iterator<Item = (&str, &ToolDef, Mode)> {
+        self.integrations
+            .iter()
+            .flat_map(|(id, tools)| tools.iter().map(move |(tool, mode)| (id.as_str(), &**tool, *mode)))
+    }
+
+    /// The tools that have all of the words, best first.
+    pub fn matching(&self, query: &str) -> Vec<(&str, &ToolDef, Mode)> {
+        let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
+        if words.is_empty() {
+            return self.each().collect();
+        }
+        let mut scored: Vec<_> =
+            self.each().filter_map(|found| Some((found.1.score(found.0, &words)?, found))).collect();
+        scored.sort_by_key(|(score, (_, tool, _))| (Reverse(*score), tool.name().len()));
+        scored.into_iter().map(|(_, found)| found).collect()
+    }
+
+    pub fn listing(&self, query: &str, limit: usize) -> ToolListing {
+        let matching = self.matching(query);
+        let summarise = |(integration, tool, mode): &(&str, &ToolDef, Mode)| ToolSummary {
+            integration: integration.to_string(),
+            tool_name: tool.name().into(),
+            description: tool.description().into(),
+            mode: mode.as_str().into(),
+        };
+        ToolListing {
+            tools: matching.iter().take(limit).map(summarise).collect(),
+            problems: self.problems.clone(),
+            total: matching.len() as u32,
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The HTTP+SSE transport of revision 2024-11-05: replies come on one stream, whose first event says where to post.
+
+use futures_util::{StreamExt, stream::BoxStream};
+use reqwest::{Client, RequestBuilder, Response, StatusCode, header::HeaderMap};
+use rmcp::{
+    RoleClient,
+    model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
+    transport::Transport,
+};
+use roost_model::network::root_cause;
+use sse_stream::{Sse, SseStream};
+use url::Url;
+
+use super::link::MAX_MESSAGE_BYTES;
+use crate::{Failure, Result};
+
+pub(super) struct SseTransport {
+    client: Client,
+    headers: HeaderMap,
+    endpoint: Url,
+    events: BoxStream<'static, Sse>,
+}
+
+async fn send(request: RequestBuilder) -> Result<Response> {
+    let response = request.send().await.map_err(|error| Failure::Upstream(root_cause(&error.without_url())))?;
+    match response.status() {
+        StatusCode::UNAUTHORIZED => {
+            Err(Failure::refused(response.headers().get("www-authenticate").and_then(|value| value.to_str().ok())))
+        }
+        status if status.is_success() => Ok(response),
+        status => Err(Failure::Upstream(format!("HTTP {status}"))),
+    }
+}
+
+impl SseTransport {
+    pub async fn open(client: Client, url: &Url, headers: HeaderMap) -> Result<Self> {
+        let response =
+            send(client.get(url.clone()).headers(headers.clone()).header("accept", "text/event-stream")).await?;
+        let mut line_bytes = 0;
+        let bounded = response.bytes_stream().take_while(move |chunk| {
+            let chunk = chunk.as_deref().unwrap_or_default();
+            line_bytes = if chunk.contains(&b'\n') { 0 } else { line_bytes + chunk.len() };
+            std::future::ready(line_bytes <= MAX_MESSAGE_BYTES)
+        });
+        let mut events =
+            SseStream::from_bytes_stream(bounded).scan((), |(), event| std::future::ready(event.ok())).boxed();
+        let named = loop {
+            match events.next().await {
+                Some(event) if event.event.as_deref() == Some("endpoint") => break event.data,
+                Some(event) if event.data.is_none() => {}
+                _ => break None,
+            }
+        };
+        // The credentials go with every post, so they may not be led elsewhere.
+        let endpoint =
+            named.and_then(|named| url.join(named.trim()).ok()).filter(|endpoint| endpoint.origin() == url.origin());
+        let endpoint =
+            endpoint.ok_or_else(|| Failure::Upstream("the event stream names no endpoint on its own origin".into()))?;
+        Ok(Self { client, headers, endpoint, events })
+    }
+}
+
+impl Transport<RoleClient> for SseTransport {
+    type Error = Failure;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<()>> + Send + 'static {
+        let request = self.client.post(self.endpoint.clone()).headers(self.headers.clone()).json(&message);
+        async move { send(request).await?.bytes().await.map(drop).or(Ok(())) }
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            if let Some(message) = self.events.next().await?.data.and_then(|data| serde_json::from_str(&data).ok()) {
+                return Some(message);
+            }
+        }
+    }
+
+    async fn close(&mut self) -> Result<()> {
+        self.events = futures_util::stream::empty().boxed();
+        Ok(())
+    }
+}

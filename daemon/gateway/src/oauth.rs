@@ -1,0 +1,259 @@
+//! OAuth logins: starting one, finishing it, and renewing it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationRequest, AuthorizationSession,
+    ClientCredentialsConfig, CredentialStore, InMemoryCredentialStore, OAuthClientConfig, StoredCredentials,
+    WWWAuthenticateParams,
+};
+use roost_model::network::{Network, root_cause};
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::Failure;
+
+/// A login is renewed at least this often, so that its refresh token does not lapse from disuse.
+const LONGEST_REST: Duration = Duration::from_hours(24);
+
+/// What the user says about the OAuth client. A stored format.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct OauthClient {
+    /// An id that was registered by hand, or the URL of a client metadata document. Without one, roost registers.
+    pub id: Option<String>,
+    pub secret: Option<String>,
+    pub scopes: Vec<String>,
+    /// Log in as the client itself, with no browser.
+    pub client_credentials: bool,
+    /// The authorization and token endpoints, for a server that does not publish them.
+    pub endpoints: Option<(String, String)>,
+}
+
+/// A stored format.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Login {
+    pub access_token: String,
+    pub renew_at: Option<Timestamp>,
+    pub expires_at: Option<Timestamp>,
+    grant: Grant,
+    stored: StoredCredentials,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Grant {
+    metadata: AuthorizationMetadata,
+    client_id: String,
+    client_secret: Option<String>,
+    /// `None` for client credentials.
+    redirect_uri: Option<String>,
+    scopes: Vec<String>,
+    /// What led to the metadata.
+    challenge: Option<String>,
+}
+
+/// Where logins are for, and how it is reached.
+pub(crate) struct Resource<'a> {
+    pub url: &'a Url,
+    pub variables: &'a BTreeMap<String, String>,
+    pub client: &'a OauthClient,
+}
+
+pub(crate) enum Started {
+    Done(Box<Login>),
+    InBrowser(Box<Flow>),
+}
+
+/// A login that waits for the browser to come back.
+pub(crate) struct Flow {
+    session: AuthorizationSession,
+    store: InMemoryCredentialStore,
+    grant: Grant,
+}
+
+impl From<AuthError> for Failure {
+    fn from(error: AuthError) -> Self {
+        let message = match (error.to_string(), root_cause(&error)) {
+            (said, cause) if said.contains(&cause) => said,
+            (said, cause) => format!("{said}: {cause}"),
+        };
+        match error {
+            AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_) => {
+                Self::Refused { message, challenge: None }
+            }
+            _ => Self::Upstream(message),
+        }
+    }
+}
+
+impl Resource<'_> {
+    async fn manager(&self, store: &InMemoryCredentialStore) -> crate::Result<AuthorizationManager> {
+        let mut manager = AuthorizationManager::new(self.url.as_str()).await?;
+        let network = Network::to(self.url, |name| self.variables.get(name).cloned());
+        if network.is_special() {
+            manager.with_client(network.client().map_err(Failure::Invalid)?)?;
+        }
+        manager.set_credential_store(store.clone());
+        // A server that says it sends `iss` is held to that; many that do not have their login page on another host.
+        manager.set_allow_missing_response_issuer(true);
+        Ok(manager)
+    }
+
+    /// `challenge` is the server's last WWW-Authenticate header, and `earlier` the login that this is to replace.
+    pub async fn start(
+        &self,
+        redirect_uri: String,
+        challenge: Option<String>,
+        earlier: Option<&Login>,
+    ) -> crate::Result<Started> {
+        let store = InMemoryCredentialStore::new();
+        let mut manager = self.manager(&store).await?;
+        let metadata = match self.client.endpoints.clone() {
+            None => manager.resolve_metadata_from_challenge(challenge.as_deref()).await?.metadata,
+            Some((authorization, token)) => {
+                let mut metadata = AuthorizationMetadata::default();
+                (metadata.authorization_endpoint, metadata.token_endpoint) = (authorization, token);
+                metadata
+            }
+        };
+        manager.set_metadata(metadata.clone());
+
+        let mut scopes = if self.client.scopes.is_empty() {
+            manager.select_initial_scopes(&[]).await
+        } else {
+            self.client.scopes.clone()
+        };
+        if let Some(wanted) = challenge
+            .as_deref()
+            .map(|header| WWWAuthenticateParams::parse(header, self.url))
+            .filter(|wanted| wanted.is_insufficient_scope())
+        {
+            let more = wanted.scope.iter().flat_map(|scope| scope.split(' ')).map(String::from);
+            let held = earlier.into_iter().flat_map(|login| login.grant.scopes.clone());
+            scopes = scopes.into_iter().chain(held).chain(more).collect::<BTreeSet<_>>().into_iter().collect();
+        }
+        let (client_id, client_secret) = match self.client.id.clone() {
+            Some(id) => (id, self.client.secret.clone()),
+            // Registering anew each time means that the callback's port may change.
+            None => {
+                let registered = manager
+                    .register_client("roost", &redirect_uri, &scopes.iter().map(String::as_str).collect::<Vec<_>>())
+                    .await;
+                let advice = |why| {
+                    Failure::Upstream(format!(
+                        "{why}; register a client with the vendor, for {redirect_uri}, and pass --client-id"
+                    ))
+                };
+                registered.map(|client| (client.client_id, client.client_secret)).map_err(advice)?
+            }
+        };
+        let redirect = (!self.client.client_credentials).then(|| redirect_uri.clone());
+        let grant = Grant { metadata, client_id, client_secret, redirect_uri: redirect, scopes, challenge };
+        if self.client.client_credentials {
+            return Ok(Started::Done(self.exchange_secret(manager, &store, grant).await?.into()));
+        }
+        let mut request = AuthorizationRequest::new(redirect_uri).with_initial_scope_selection();
+        request = request.with_scopes(&grant.scopes).with_preregistered_client(&grant.client_id);
+        request.client_secret.clone_from(&grant.client_secret);
+        let session = AuthorizationSession::new(manager, request).await.map_err(|(_, error)| error)?;
+        let flow = Flow { session, store, grant };
+        // It is about to be opened, and the server chose it.
+        match flow.url().split_once("://") {
+            Some(("http" | "https", _)) => Ok(Started::InBrowser(flow.into())),
+            _ => Err(Failure::Upstream("the server's login page is not a web address".into())),
+        }
+    }
+
+    async fn exchange_secret(
+        &self,
+        mut manager: AuthorizationManager,
+        store: &InMemoryCredentialStore,
+        grant: Grant,
+    ) -> crate::Result<Login> {
+        let config = ClientCredentialsConfig::ClientSecret {
+            client_id: grant.client_id.clone(),
+            client_secret: grant
+                .client_secret
+                .clone()
+                .ok_or_else(|| Failure::Invalid("client credentials need a client secret".into()))?,
+            scopes: grant.scopes.clone(),
+            resource: Some(self.url.to_string()),
+        };
+        manager.configure_client_credentials(&config)?;
+        manager.exchange_client_credentials(&config).await?;
+        Login::from_store(store, grant).await
+    }
+
+    /// Fails with [`Failure::Refused`] only if the login is lost for good.
+    pub async fn renew(&self, login: &Login) -> crate::Result<Login> {
+        let (store, grant) = (InMemoryCredentialStore::new(), login.grant.clone());
+        store.save(login.stored.clone()).await?;
+        let mut manager = self.manager(&store).await?;
+        if self.client.endpoints.is_none() {
+            // This finds the resource's own spelling of its name. The tokens go only where they came from.
+            let _ = manager.resolve_metadata_from_challenge(grant.challenge.as_deref()).await;
+        }
+        manager.set_metadata(grant.metadata.clone());
+        let Some(redirect_uri) = &grant.redirect_uri else { return self.exchange_secret(manager, &store, grant).await };
+        let mut client = OAuthClientConfig::new(&grant.client_id, redirect_uri);
+        client.client_secret.clone_from(&grant.client_secret);
+        manager.configure_client(client)?;
+        manager.refresh_token().await?;
+        Login::from_store(&store, grant).await
+    }
+}
+
+impl Flow {
+    pub fn url(&self) -> &str {
+        self.session.get_authorization_url()
+    }
+
+    pub async fn finish(self, callback: &Url) -> crate::Result<Login> {
+        if let Some(error) = parameter(callback.as_str(), "error") {
+            let why = parameter(callback.as_str(), "error_description").unwrap_or(error);
+            return Err(Failure::Upstream(format!("the login was refused: {why:.300}")));
+        }
+        self.session.handle_callback_url(callback.as_str()).await?;
+        Login::from_store(&self.store, self.grant).await
+    }
+}
+
+pub(crate) fn parameter(url: &str, name: &str) -> Option<String> {
+    Url::parse(url).ok()?.query_pairs().find(|(found, _)| found == name).map(|(_, value)| value.into())
+}
+
+/// The fields of a token response that say when it runs out.
+#[derive(Deserialize)]
+struct Tokens {
+    access_token: String,
+    refresh_token: Option<String>,
+    expires_in: Option<u32>,
+}
+
+impl Tokens {
+    fn of(stored: &StoredCredentials) -> Option<Self> {
+        serde_json::to_value(&stored.token_response).and_then(serde_json::from_value).ok()
+    }
+}
+
+impl Login {
+    async fn from_store(store: &InMemoryCredentialStore, grant: Grant) -> crate::Result<Self> {
+        let unusable = || Failure::Upstream("the server gave no usable token".into());
+        let stored = store.load().await?.ok_or_else(unusable)?;
+        let (tokens, now) = (Tokens::of(&stored).ok_or_else(unusable)?, Timestamp::now());
+        let lifetime =
+            tokens.expires_in.filter(|seconds| *seconds > 0).map(|seconds| Duration::from_secs(seconds.into()));
+        let is_renewable = tokens.refresh_token.is_some() || grant.redirect_uri.is_none();
+        let rest = lifetime.map_or(LONGEST_REST, |lifetime| LONGEST_REST.min(lifetime * 4 / 5));
+        let (renew_at, expires_at) = (is_renewable.then(|| now + rest), lifetime.map(|lifetime| now + lifetime));
+        Ok(Self { access_token: tokens.access_token, renew_at, expires_at, grant, stored })
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        let refresh_token = Tokens::of(&self.stored).and_then(|tokens| tokens.refresh_token);
+        [Some(self.access_token.clone()), refresh_token, self.grant.client_secret.clone()].into_iter().flatten()
+    }
+}

@@ -1,0 +1,75 @@
+//! Keeping secrets out of what leaves the gateway.
+
+use serde_json::Value;
+
+const MASK: &str = "[secret]";
+/// Hiding a shorter word would garble ordinary text.
+const MIN_SECRET_LEN: usize = 8;
+const MAX_SUMMARY_CHARS: usize = 2000;
+
+/// Whether a variable, header or argument of this name is likely to hold a secret.
+pub(crate) fn is_secret_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase().replace('-', "_");
+    let has_word = ["password", "passwd", "passphrase", "secret", "credential", "authorization", "cookie"]
+        .iter()
+        .any(|word| name.contains(word));
+    has_word || ["token", "apikey", "_key", "_pat", "_pass", "_auth"].iter().any(|end| name.ends_with(end))
+}
+
+/// The secret values of one installation.
+#[derive(Clone, Default)]
+pub(crate) struct Secrets(Vec<String>);
+
+impl<S: Into<String>> FromIterator<S> for Secrets {
+    fn from_iter<I: IntoIterator<Item = S>>(values: I) -> Self {
+        let mut values: Vec<String> =
+            values.into_iter().map(Into::into).filter(|value| value.len() >= MIN_SECRET_LEN).collect();
+        // A tool's text is often JSON itself, where a quote or a backslash in a secret is spelt otherwise.
+        let escaped: Vec<_> = values.iter().map(|value| Value::from(value.as_str()).to_string()).collect();
+        values.extend(escaped.iter().map(|quoted| quoted[1..quoted.len() - 1].to_owned()));
+        values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+        values.dedup();
+        Self(values)
+    }
+}
+
+impl Secrets {
+    pub fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
+    }
+
+    /// Hidden, and short enough for a log.
+    pub fn clip(&self, text: &str) -> String {
+        let mut text = self.hide(text);
+        if let Some((end, _)) = text.char_indices().nth(MAX_SUMMARY_CHARS) {
+            text.replace_range(end.., "…");
+        }
+        text
+    }
+
+    /// For a server that echoes its own credentials.
+    pub fn hide_in(&self, value: &mut Value) {
+        match value {
+            Value::String(text) if self.0.iter().any(|secret| text.contains(secret)) => *text = self.hide(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in(item)),
+            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide_in(field)),
+            _ => {}
+        }
+    }
+
+    /// Arguments for the audit log, also without the values of fields that are named like secrets.
+    pub fn summarise(&self, arguments: &Value) -> Option<String> {
+        Some(self.clip(&masked(arguments).to_string()))
+    }
+}
+
+pub(crate) fn masked(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(masked).collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, field)| (name, if is_secret_name(name) { MASK.into() } else { masked(field) }))
+            .collect(),
+        other => other.clone(),
+    }
+}

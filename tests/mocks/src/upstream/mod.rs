@@ -1,0 +1,152 @@
+//! One outside service: an MCP server over HTTP and stdio, its OAuth server, and a REST API that answers as told.
+
+mod mcp;
+mod oauth;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    net::TcpListener,
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+use axum::{
+    Router,
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderMap, Method, StatusCode, Uri},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+    serve::ListenerExt,
+};
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::Value;
+use tokio::sync::{broadcast, oneshot};
+
+pub use self::{mcp::Revision, oauth::TokenReply};
+
+type Shared = Arc<Mutex<Service>>;
+
+/// What a test sets, and what it looks at afterwards.
+#[derive(Default)]
+pub struct Service {
+    pub revision: Revision,
+    pub tools: Vec<Value>,
+    /// What tools answer, by name. Any other repeats its arguments.
+    pub results: BTreeMap<String, Value>,
+    /// The calls that ran, by name with their arguments.
+    pub calls: Vec<(String, Value)>,
+    /// How often its command was started, and how many are running.
+    pub starts: usize,
+    pub running: usize,
+    pub sessions: Vec<String>,
+    /// The bearer tokens that it takes. `None` asks for none.
+    pub tokens: Option<Vec<String>>,
+    pub token_seconds: Option<u64>,
+    /// How the next refreshes go; after these, they rotate the refresh token.
+    pub refresh_script: VecDeque<TokenReply>,
+    pub refreshes: usize,
+    pub registrations: usize,
+    /// The REST API's answers by method and path: a status and a body. Any other gets 200 and `{}`.
+    pub answers: BTreeMap<String, (u16, String)>,
+    pub received: Vec<Received>,
+    /// For benchmarks: calls are not kept.
+    pub is_instant: bool,
+    url: String,
+    logins: oauth::Logins,
+    changes: Option<broadcast::Sender<()>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Received {
+    /// The method, and the path with its query.
+    pub line: String,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+pub struct Upstream {
+    pub url: String,
+    stdio_port: u16,
+    service: Shared,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Upstream {
+    pub fn start() -> Self {
+        let [http, stdio] = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
+        let [port, stdio_port] = [&http, &stdio].map(|listener| listener.local_addr().expect("an address").port());
+        let url = format!("http://127.0.0.1:{port}");
+        let changes = Some(broadcast::Sender::new(4));
+        let service =
+            Shared::new(Mutex::new(Service { tools: mcp::tools(), url: url.clone(), changes, ..Service::default() }));
+        let router = Router::new()
+            .route("/mcp", post(mcp::over_http).delete(async || StatusCode::OK))
+            .route("/.well-known/oauth-protected-resource/mcp", get(oauth::resource))
+            .route("/.well-known/oauth-authorization-server", get(oauth::metadata))
+            .route("/register", post(oauth::register))
+            .route("/authorize", get(oauth::authorize))
+            .route("/token", post(oauth::token))
+            .fallback(rest)
+            .layer(DefaultBodyLimit::disable())
+            .with_state(service.clone());
+        let ((stop, stopped), shared) = (oneshot::channel(), service.clone());
+        let serve = async move {
+            let [http, stdio] = [http, stdio].map(|listener| {
+                listener
+                    .set_nonblocking(true)
+                    .and_then(|()| tokio::net::TcpListener::from_std(listener))
+                    .expect("a socket")
+            });
+            tokio::select! {
+                _ = axum::serve(http.tap_io(|stream| _ = stream.set_nodelay(true)), router).into_future() => {}
+                () = mcp::over_stdio(stdio, shared) => {}
+                _ = stopped => {}
+            }
+        };
+        let thread = thread::spawn(|| {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(serve)
+        });
+        Self { url, stdio_port, service, running: Some((stop, thread)) }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, Service> {
+        self.service.lock()
+    }
+
+    /// A bash script that is this server on stdin and stdout.
+    pub fn script(&self) -> String {
+        format!("exec 3<>/dev/tcp/127.0.0.1/{}; cat <&0 >&3 & exec cat <&3", self.stdio_port)
+    }
+
+    /// Edits the tools, and tells the commands that are running.
+    pub fn change_tools(&self, edit: impl FnOnce(&mut Vec<Value>)) {
+        let mut service = self.state();
+        edit(&mut service.tools);
+        service.changes.iter().for_each(|changes| _ = changes.send(()));
+    }
+
+    pub fn call_count(&self) -> usize {
+        self.state().calls.len()
+    }
+}
+
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+async fn rest(State(service): State<Shared>, method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response {
+    let mut service = service.lock();
+    service.received.push(Received { line: format!("{method} {uri}"), headers, body });
+    match service.answers.get(&format!("{method} {}", uri.path())).cloned().unwrap_or((200, "{}".into())) {
+        (307, location) => (StatusCode::TEMPORARY_REDIRECT, [("location", location)]).into_response(),
+        (status, body) => {
+            (StatusCode::from_u16(status).expect("a status"), [("content-type", "application/json")], body)
+                .into_response()
+        }
+    }
+}
