@@ -30,10 +30,11 @@ lint:
 	cd .ci/web && npm ci && npm run lint
 
 # Measures roost beside its peers. They run in a network namespace that has only loopback.
+# ONLY=sessions or ONLY=gateway runs one part.
 bench:
 	tests/peers/install.sh bench
 	cargo build --locked --release -p roost -p roost-bench
-	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$0"' "$(TARGET)/release/roost-bench"
+	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$0" "$$@"' "$(TARGET)/release/roost-bench" $(ONLY)
 
 install:
 	cargo install --locked --path . --root "$(PREFIX)" --target-dir "$(TARGET)"

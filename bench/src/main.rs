@@ -1,8 +1,9 @@
-//! `make bench`: roost beside OpenCode, against one instant mock model, and beside the floor.
+//! `make bench`: roost beside its peers and beside the floor, against mocks that answer at once.
 //!
 //! Every measurement checks the answer that it timed.
 
 mod floors;
+mod gateway;
 mod measure;
 mod opencode;
 mod peers;
@@ -21,9 +22,19 @@ fn main() -> Result {
     let installed = PathBuf::from(env::var_os("ROOST_PEERS").ok_or("run this with `make bench`")?);
     let model = MockModel::instant();
     let roost = roost::Roost::new(&model)?;
-    let v1 = opencode::OpenCode::new(&installed, opencode::Version::One, &model)?;
-    let v2 = opencode::OpenCode::new(&installed, opencode::Version::Two, &model)?;
-    println!("{}\n", peers::compare(&model, [&roost, &v1, &v2])?);
-    println!("{}", floors::compare(&model, &roost)?);
+    let only = env::args().nth(1);
+    if only.as_deref().is_some_and(|only| !["sessions", "gateway"].contains(&only)) {
+        return Err("ONLY is `sessions` or `gateway`".into());
+    }
+    let is_wanted = |part: &str| only.as_deref().is_none_or(|only| only == part);
+    if is_wanted("sessions") {
+        let v1 = opencode::OpenCode::new(&installed, opencode::Version::One, &model)?;
+        let v2 = opencode::OpenCode::new(&installed, opencode::Version::Two, &model)?;
+        println!("{}\n", peers::compare(&model, [&roost, &v1, &v2])?);
+        println!("{}\n", floors::compare(&model, &roost)?);
+    }
+    if is_wanted("gateway") {
+        println!("{}\n", gateway::compare(&installed, &roost)?);
+    }
     Ok(())
 }

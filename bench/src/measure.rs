@@ -1,9 +1,6 @@
 //! Timing, and tables.
 
-use std::{
-    process::{Command, Stdio},
-    time::Instant,
-};
+use std::{process::Command, time::Instant};
 
 use comfy_table::{Table, presets};
 
@@ -33,7 +30,7 @@ pub fn check(text: &str, wanted: &str) -> Result {
 
 /// The stdout of a program that succeeds.
 pub fn output(command: &mut Command) -> Result<String> {
-    let output = command.stdin(Stdio::null()).output()?;
+    let output = command.output()?;
     match output.status.success() {
         true => Ok(String::from_utf8(output.stdout)?),
         false => Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)).into()),

@@ -34,19 +34,18 @@ pub fn free_port() -> Result<u16> {
 pub struct Server(Child);
 
 impl Server {
-    /// Returns once it is healthy.
     pub fn start(subject: &dyn Subject, client: &Client) -> Result<Self> {
-        let server = Self(subject.server().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
+        Self::spawn(&mut subject.server(), || subject.health(client))
+    }
+
+    /// Returns once it is healthy.
+    pub fn spawn(command: &mut Command, health: impl Fn() -> RequestBuilder) -> Result<Self> {
+        let server = Self(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
         let began = Instant::now();
         // OpenCode v1 accepts connections before it serves, and never answers those.
-        while !subject
-            .health(client)
-            .timeout(Duration::from_millis(100))
-            .send()
-            .is_ok_and(|response| response.status() == 200)
-        {
+        while !health().timeout(Duration::from_millis(100)).send().is_ok_and(|response| response.status() == 200) {
             if began.elapsed() > Duration::from_secs(60) {
-                return Err(format!("{:?} did not come up", subject.server()).into());
+                return Err(format!("{command:?} did not come up").into());
             }
             thread::sleep(began.elapsed() / 50);
         }

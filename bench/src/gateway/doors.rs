@@ -1,0 +1,137 @@
+//! Calls over HTTP to an upstream that answers at once: through roost, through `mcp-proxy`, and directly.
+
+use std::{
+    fs,
+    path::Path,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::try_join_all;
+use reqwest::{Client, RequestBuilder, Response, header::HeaderMap};
+use roost_mocks::{Revision, Upstream};
+use serde_json::{Value, json};
+
+use super::{Row, as_owner, install};
+use crate::{
+    Result,
+    measure::{check, median, median_time, output},
+    roost::Roost,
+    subject::{Server, client, free_port},
+};
+
+const REVISION: &str = "2025-06-18";
+const CLIENTS: usize = 32;
+const ROUND: Duration = Duration::from_secs(1);
+const ROUNDS: usize = 5;
+
+pub fn measure(installed: &Path, roost: &Roost) -> Result<Vec<Row>> {
+    let upstream = Upstream::start();
+    // Without a session, mcp-proxy sends its calls one at a time.
+    upstream.state().revision = Revision::WithSessions(REVISION);
+    upstream.state().is_instant = true;
+    let direct = format!("{}/mcp", upstream.url);
+    install(roost, "up", &["--mcp", &direct])?;
+    let key = as_owner(roost, "keys create bench")?;
+    let status: Value = serde_json::from_str(&output(&mut roost.command("daemon status --json"))?)?;
+    let console = status["url"].as_str().ok_or("the daemon has no URL")?;
+    let (_proxy, proxy) = start_proxy(installed, roost.dir.path(), &direct)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let open = |url: &str, tool| runtime.block_on(Session::open(url, key.trim(), tool));
+    let rate = |url: &str, tool| {
+        let mut sessions = (0..CLIENTS).map(|_| open(url, tool)).collect::<Result<Vec<_>>>()?;
+        median(ROUNDS, || runtime.block_on(calls_a_second(&mut sessions)))
+    };
+    let latency = |url: &str, tool, bytes: usize| {
+        let (mut session, message) = (open(url, tool)?, "x".repeat(bytes));
+        median_time(101, || runtime.block_on(session.call(&message)))
+    };
+    let (mcp, mut rows) = (format!("{console}/mcp?integrations=up"), Vec::new());
+    let mut row = |measure, own, other, against, target| rows.push(Row { measure, own, other, against, target });
+    row("/mcp calls a second, 32 clients", rate(&mcp, "echo")?, rate(&proxy, "up/echo")?, "mcp-proxy", "level");
+    let http = client()?;
+    for (bytes, by_mcp, by_rest) in [
+        (100, "/mcp call of 100 B, ms", "REST call of 100 B, ms"),
+        (1 << 20, "/mcp call of 1 MB, ms", "REST call of 1 MB, ms"),
+    ] {
+        let floor = latency(&direct, "echo", bytes)?;
+        row(by_mcp, latency(&mcp, "echo", bytes)?, floor, "the upstream itself", "");
+        let message = "x".repeat(bytes);
+        let took = median_time(101, || {
+            let request = http.post(format!("{console}/api/tools/up/call")).header("x-api-key", key.trim());
+            check(&request.json(&json!({"tool_name": "echo", "args": {"message": message}})).send()?.text()?, "xxx")
+        })?;
+        row(by_rest, took, floor, "the upstream itself", "");
+    }
+    Ok(rows)
+}
+
+fn start_proxy(installed: &Path, dir: &Path, upstream: &str) -> Result<(Server, String)> {
+    let (port, config) = (free_port()?, dir.join("proxy.toml"));
+    let text = format!(
+        r#"proxy = {{ name = "bench", listen = {{ host = "127.0.0.1", port = {port} }} }}
+        backends = [{{ name = "up", transport = "http", url = "{upstream}" }}]
+        observability = {{ log_level = "warn" }}"#
+    );
+    fs::write(&config, text)?;
+    let (mut command, url) = (Command::new(installed.join("bin/mcp-proxy")), format!("http://127.0.0.1:{port}/"));
+    let http = client()?;
+    Ok((Server::spawn(command.arg("-c").arg(config).env_clear(), || http.get(format!("{url}readyz")))?, url))
+}
+
+async fn calls_a_second(sessions: &mut [Session]) -> Result<f64> {
+    let began = Instant::now();
+    let keep_calling = async |session: &mut Session| {
+        let mut calls = 0u32;
+        while began.elapsed() < ROUND {
+            session.call("hello").await?;
+            calls += 1;
+        }
+        Result::Ok(calls)
+    };
+    let calls: u32 = try_join_all(sessions.iter_mut().map(keep_calling)).await?.into_iter().sum();
+    Ok(f64::from(calls) / began.elapsed().as_secs_f64())
+}
+
+/// An MCP client that does the least it can, since it shares the processor with what it measures.
+struct Session {
+    client: Client,
+    url: reqwest::Url,
+    headers: HeaderMap,
+    tool: &'static str,
+    sent: u64,
+}
+
+impl Session {
+    async fn open(url: &str, key: &str, tool: &'static str) -> Result<Self> {
+        let mut headers = HeaderMap::new();
+        headers.insert("accept", "application/json, text/event-stream".parse()?);
+        headers.insert("x-api-key", key.parse()?);
+        let client = Client::builder().no_proxy().tls_certs_only([]).build()?;
+        let mut session = Self { client, url: url.parse()?, headers, tool, sent: 0 };
+        let about = json!({"name": "bench", "version": "1"});
+        let params = json!({"protocolVersion": REVISION, "capabilities": {}, "clientInfo": about});
+        if let Some(id) = session.request("initialize", params).await?.headers().get("mcp-session-id") {
+            session.headers.insert("mcp-session-id", id.clone());
+        }
+        session.headers.insert("mcp-protocol-version", REVISION.parse()?);
+        session.post(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).send().await?;
+        Ok(session)
+    }
+
+    fn post(&self, message: &Value) -> RequestBuilder {
+        self.client.post(self.url.clone()).headers(self.headers.clone()).json(message)
+    }
+
+    async fn request(&mut self, method: &str, params: Value) -> Result<Response> {
+        self.sent += 1;
+        let message = json!({"jsonrpc": "2.0", "id": self.sent, "method": method, "params": params});
+        Ok(self.post(&message).send().await?.error_for_status()?)
+    }
+
+    async fn call(&mut self, message: &str) -> Result {
+        let params = json!({"name": self.tool, "arguments": {"message": message}});
+        check(&self.request("tools/call", params).await?.text().await?, &format!(r#""message":"{message:.5}"#))
+    }
+}
