@@ -5,8 +5,12 @@ set -euo pipefail
 readonly LLAMA_CPP=9222
 readonly GRPCURL=1.9.3
 readonly NODE=24.16.0
+readonly POSTGRESQL=18.6
+readonly PGVECTOR=0.8.1
 readonly MODEL=HuggingFaceTB/SmolLM2-135M-Instruct
 readonly MODEL_REVISION=12fd25f77366fa6b3b4b768ec3050bf629380bac
+readonly EMBEDDER=sentence-transformers/all-MiniLM-L6-v2
+readonly EMBEDDER_REVISION=1110a243fdf4706b3f48f1d95db1a4f5529b4d41
 readonly OPENCODE_V1=1.19.5
 readonly OPENCODE_V2=2.2.5
 readonly MCP_PROXY=0.6.0
@@ -30,9 +34,10 @@ usage() {
 usage: $0 GROUP...
 
 Groups:
-  test   conda/bin/llama-server, conda/bin/grpcurl, conda/bin/node, smol.gguf
-         and the npm packages; on PATH, chromium, chromedriver, tmux, lsof,
-         curl, python3 and systemd's tools
+  test   conda/bin/llama-server, conda/bin/grpcurl, conda/bin/node, smol.gguf,
+         minilm.gguf, postgres/bin/{initdb,postgres,psql} with pgvector and
+         the npm packages; on PATH, chromium, chromedriver, tmux, lsof, curl,
+         python3, unshare, setpriv and systemd's tools
   bench  opencode-v1, opencode-v2, bin/mcp-proxy and the npm packages
   lint   venv/bin/ruff and venv/bin/mypy; on PATH, shellcheck
 
@@ -111,26 +116,47 @@ install_venv() {
         --requirement "$here/requirements.txt"
 }
 
-install_conda() {
-    have micromamba || die "llama-server, grpcurl and node need micromamba, which is not on PATH" \
+# conda_create PREFIX PACKAGE...
+conda_create() {
+    local prefix=$peers/$1
+    shift
+    have micromamba || die "cannot install $*: micromamba is not on PATH" \
         "install micromamba, then run this again"
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" \
+        --override-channels --channel conda-forge "$@"
+}
+
+install_conda() {
     # The solver would pick a multi-gigabyte CUDA build on a machine with a GPU.
     local llama=llama.cpp=$LLAMA_CPP
     [[ $OSTYPE != linux* ]] || llama+='=cpu*'
-    rm -rf "$peers/conda"
-    micromamba create --yes --quiet --prefix "$peers/conda" \
-        --override-channels --channel conda-forge "$llama" "grpcurl=$GRPCURL" "nodejs=$NODE"
+    conda_create conda "$llama" "grpcurl=$GRPCURL" "nodejs=$NODE"
 }
 
-install_model() {
+install_postgres() {
+    conda_create postgres "postgresql=$POSTGRESQL" "pgvector=$PGVECTOR"
+}
+
+# install_gguf FILE REPOSITORY REVISION CONVERTER
+install_gguf() {
+    local file=$1 repository=$2 revision=$3 converter=$4
     # The model is public, so the user's token and cache stay out of it.
     HF_HOME=$scratch/hf HF_HUB_DISABLE_IMPLICIT_TOKEN=1 \
         HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 \
-        "$peers/venv/bin/hf" download --quiet "$MODEL" \
+        "$peers/venv/bin/hf" download --quiet "$repository" \
         config.json model.safetensors tokenizer.json tokenizer_config.json \
-        --revision "$MODEL_REVISION" --local-dir "$scratch/checkpoint" >/dev/null
-    "$peers/venv/bin/python" "$here/to_gguf.py" "$scratch/checkpoint" "$scratch/smol.gguf"
-    mv "$scratch/smol.gguf" "$peers/smol.gguf"
+        --revision "$revision" --local-dir "$scratch/checkpoint" >/dev/null
+    "$peers/venv/bin/python" -B "$here/$converter" "$scratch/checkpoint" "$scratch/$file"
+    mv "$scratch/$file" "$peers/$file"
+}
+
+install_model() {
+    install_gguf smol.gguf "$MODEL" "$MODEL_REVISION" to_gguf.py
+}
+
+install_embedder() {
+    install_gguf minilm.gguf "$EMBEDDER" "$EMBEDDER_REVISION" bert_to_gguf.py
 }
 
 # Prints the suffix of the OpenCode npm packages that suit this machine.
@@ -203,12 +229,16 @@ need_venv() {
 
 group_test() {
     local programs=(chromium chromedriver:chromium-driver tmux lsof curl python3)
-    [[ $OSTYPE != linux* ]] || programs+=(systemd-{analyze,socket-activate}:systemd)
+    [[ $OSTYPE != linux* ]] ||
+        programs+=(systemd-{analyze,socket-activate}:systemd {unshare,setpriv}:util-linux)
     need_programs "${programs[@]}"
     once conda "$LLAMA_CPP $GRPCURL $NODE" install_conda conda/bin/{llama-server,grpcurl,node}
+    once postgres "$POSTGRESQL $PGVECTOR" install_postgres postgres/bin/{initdb,postgres,psql}
     need_npm_packages
     need_venv
     once model "$MODEL_REVISION $(cksum <"$here/to_gguf.py")" install_model smol.gguf
+    once embedder "$EMBEDDER_REVISION $(cat "$here"/{bert_,}to_gguf.py | cksum)" \
+        install_embedder minilm.gguf
 }
 
 group_bench() {
