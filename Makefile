@@ -23,7 +23,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	! cargo tree --locked --workspace --prefix none | grep -E '^(aws-lc|openssl-sys)'
 	tests/peers/install.sh lint
-	shellcheck .ci/run examples/run.sh tests/peers/install.sh
+	shellcheck .ci/run examples/run.sh tests/peers/*.sh
 	"$(ROOST_PEERS)/venv/bin/ruff" check tests/peers
 	"$(ROOST_PEERS)/venv/bin/ruff" format --check tests/peers
 	"$(ROOST_PEERS)/venv/bin/mypy" --strict tests/peers

@@ -9,10 +9,12 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use comfy_table::{Table, presets};
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 use crate::error::{Context, Result};
+
+const MAX_CELL_CHARS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Serialize, serde::Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -144,17 +146,41 @@ pub fn harmless(text: &str) -> Cow<'_, str> {
     if text.contains(steers) { text.replace('\r', "").replace(steers, "\u{fffd}").into() } else { text.into() }
 }
 
-/// On one line, and no longer than `most` characters.
-pub fn clipped(text: &str, most: usize) -> String {
-    let ellipsis = if text.chars().nth(most).is_some() { "…" } else { "" };
-    harmless(&format!("{text:.most$}{ellipsis}")).replace(['\n', '\t'], " ")
+fn is_plain(text: &str) -> bool {
+    text.bytes().fold(true, |is_plain, byte| is_plain & (b' '..=b'~').contains(&byte))
 }
 
+/// On one line, and no longer than `most` characters.
+pub fn clipped(text: &str, most: usize) -> String {
+    let end = if is_plain(text) {
+        (text.len() > most).then_some(most)
+    } else {
+        text.char_indices().nth(most).map(|(end, _)| end)
+    };
+    let text = end.map_or_else(|| text.to_owned(), |end| [&text[..end], "…"].concat());
+    if is_plain(text.trim_end_matches('…')) { text } else { harmless(&text).replace(['\n', '\t'], " ") }
+}
+
+/// Laid out here, since table libraries take ten times as long over thousands of rows.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| clipped(&cell, 1000))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table.trim_fmt()
+    let measured = |cell: String| {
+        let cell = if is_plain(cell.trim_end_matches('…')) && cell.len() <= MAX_CELL_CHARS {
+            cell
+        } else {
+            clipped(&cell, MAX_CELL_CHARS)
+        };
+        (if cell.is_ascii() { cell.len() } else { cell.width() }, cell)
+    };
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(measured)).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| rows.iter().map(|row| row[column].0).max().unwrap_or(0));
+    let (mut text, spaces) = (String::new(), " ".repeat(widths.iter().max().unwrap_or(&0) + 2));
+    for row in &rows {
+        row.iter().zip(widths).for_each(|((width, cell), most)| text.extend([cell, &spaces[..most - width + 2]]));
+        text.truncate(text.trim_end_matches(' ').len());
+        text.push('\n');
+    }
+    text.pop();
+    text
 }
 
 /// Labelled values, one a line. Those that are `None` are left out.

@@ -136,6 +136,7 @@ fn pages_carry_a_strict_policy_and_keep_text_as_text() {
     assert_has(console.request("GET /").send().unwrap().text().unwrap(), "&lt;script&gt;alert(1)");
     for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/daemon/api/assets")).unwrap() {
         let name = file.unwrap().file_name().into_string().unwrap();
+        let name = if name.ends_with(".css") { "roost.css".into() } else { name };
         assert_eq!(
             status(
                 &api,

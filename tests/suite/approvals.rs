@@ -170,3 +170,26 @@ fn hidden_characters_in_arguments_are_spelt_out() {
     let id = world.asks(&send("sam\u{202e}\u{200b}\u{9b}"));
     assert_has(world.ok(&format!("approvals show {id}")), r#""to": "sam\u202e\u200b\u009b""#);
 }
+
+#[test]
+fn a_new_rule_settles_the_requests_that_it_covers() {
+    let (world, upstream) = World::with_mail();
+    for (effect, code, calls) in [("deny", 1, 0), ("allow", 0, 1)] {
+        let mut waiting = world.spawn(&format!("{} --wait", call("send_mail", json!({ "to": effect }))));
+        world.pending();
+        let rule = format!("tools {effect} --integration mail --when to={effect}");
+        world.as_owner(&rule);
+        assert_eq!((waiting.finish(), upstream.call_count()), (Some(code), calls));
+    }
+}
+
+#[test]
+fn a_call_that_the_daemon_dies_in_is_in_the_audit_log() {
+    let (world, _upstream) = World::with_mail();
+    world.allow_all();
+    let _hanging = world.spawn(&call("hang", json!({})));
+    let outcomes = || column(&world.json("audit --tool hang"), "outcome");
+    wait_until("its row", || outcomes() == ["unfinished"]);
+    world.kill_daemon();
+    assert_eq!(outcomes(), ["unfinished"]);
+}

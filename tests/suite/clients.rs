@@ -124,3 +124,15 @@ fn a_missing_file_is_made_and_a_broken_one_is_left_alone() {
     }
     assert_has(world.ok("mcp skill"), "name: roost");
 }
+
+#[test]
+fn another_server_of_the_same_name_gets_its_own_id_and_is_no_bypass_until_then() {
+    let (world, _upstream) = set_up();
+    let other = json!({"command": "bash", "args": ["server.sh", "other"], "disabledTools": ["die"]});
+    world.write("user/.cursor/mcp.json", json!({"mcpServers": {"desktop": other}}).to_string());
+    world.ok("integrations import claude-desktop");
+    assert_eq!(world.json("mcp install cursor --remove-bypasses")["removed"], json!([]));
+    assert_eq!(column(&world.json("integrations import cursor"), "integration_id"), ["desktop-2"]);
+    assert_has(world.fails("tools call --integration desktop-2 --tool die"), "Denied");
+    assert_eq!(world.json("mcp install cursor --remove-bypasses")["removed"], json!(["desktop"]));
+}

@@ -233,3 +233,15 @@ fn a_failing_integration_is_reported_and_an_unusable_tool_left_out() {
     assert!(ran.code == 0 && ran.stdout.contains("echo") && ran.stderr.contains("cannot connect"), "{}", ran.stderr);
     assert_has(world.ok("integrations list --installed"), "failing");
 }
+
+#[test]
+fn a_malformed_tool_is_left_out_and_a_header_in_a_command_is_a_secret() {
+    let (world, upstream) = (World::owned(), Upstream::start());
+    upstream.change_tools(|tools| tools.push(json!({"name": "bare"})));
+    world.write("server.sh", upstream.script());
+    let added =
+        world.run("integrations add mail --stdio -- bash server.sh --header 'Authorization: Bearer in-a-header'");
+    assert_has(added.stderr, "`bare` is left out");
+    world.allow_all();
+    assert_eq!(world.json(&call("echo", json!({"a": "in-a-header"})))["structuredContent"]["a"], "[secret]");
+}

@@ -80,10 +80,9 @@ fn results_keep_their_order_when_only_one_call_waits_and_a_tightened_rule_applie
     world.as_owner("tools allow --integration mail --tool echo --when n=2");
     world.model.script([Reply::call("mail__echo", json!({"n": 1})).and_call("mail__echo", json!({"n": 2}))]);
     let mut chat = world.spawn("chat go --wait");
-    let id = world.pending();
+    world.pending();
     wait_until("the allowed call", || upstream.call_count() == 1);
     world.ok("tools deny --integration mail --tool echo");
-    world.as_owner(&format!("approvals approve {id}"));
     assert_eq!(chat.finish(), Some(0));
     assert_eq!(
         world.model.last().parts[3..],

@@ -69,7 +69,7 @@ fn each_operation_is_a_tool_and_each_argument_goes_to_its_place() {
         json!({"shelf": "a", "title": "One", "pages": null, "sequel": {"title": "Two"}}),
     );
     assert_eq!(book.body, r#"{"title":"One","pages":null,"sequel":{"title":"Two"}}"#);
-    assert_eq!(sent("lend", json!({"to": {"name": "Sam L"}, "no": true})).body, "to%5Bname%5D=Sam+L&no=true");
+    assert_eq!(sent("lend", json!({"to": {"name": "Sam L"}, "no": true})).body, "to%5Bname%5D=Sam%20L&no=true");
     world.assert_hides("library-secret");
 }
 
@@ -142,4 +142,51 @@ fn resend_installs_from_the_catalog_and_sends_an_email() {
         (sent.line.as_str(), sent.headers["authorization"].to_str().unwrap(), sent.body),
         ("POST /emails", "Bearer re_0123456789", email.to_string())
     );
+}
+
+#[test]
+fn styles_encodings_servers_and_the_required_scheme_are_obeyed() {
+    let (world, upstream) = (World::owned(), Upstream::start());
+    let document = r##"
+openapi: 3.0.3
+servers: [{url: "http://127.0.0.1:{port}/v1", variables: {port: {default: PORT}}}]
+security: [{key: []}]
+components: {securitySchemes: {basic: {type: http, scheme: basic}, key: {type: apiKey, in: query, name: key}}}
+paths:
+  /apart: {$ref: "other.yaml"}
+  /away: {servers: [{url: "http://localhost:1"}], get: {operationId: away}}
+  /m/{a}/{b}:
+    servers: [{url: /v2}]
+    get:
+      operationId: styles
+      parameters:
+        - {name: a, in: path, style: matrix}
+        - {name: b, in: path, style: label, schema: {pattern: '^[\w-.]+$'}}
+        - {name: csv, in: query, explode: false}
+  /form:
+    post:
+      operationId: form
+      requestBody: {content: {application/x-www-form-urlencoded: {schema: {properties: {u: {}, c: {}}}, encoding: {c: {explode: false}}}}}
+    put:
+      operationId: xml
+      requestBody: {content: {application/xml: {schema: {properties: {a: {}}}}}}
+"##;
+    world.write("api.yaml", document.replace("PORT", upstream.url.rsplit(':').next().unwrap()));
+    let warned = world.run("integrations add mail --openapi api.yaml --token abcdefgh+/12=").stderr;
+    assert!(
+        warned.contains("`/apart` is left out") && warned.contains("`away` is left out: it is at another"),
+        "{warned}"
+    );
+    world.allow_all();
+    upstream.state().answers.insert("PUT /v1/form".into(), (200, "for ?key=abcdefgh%2B%2F12%3D".into()));
+    for (tool, arguments, line, body) in [
+        ("styles", json!({"a": [1, 2], "b": "x", "csv": ["a,b", "c"]}), "GET /v2/m/;a=1,2/.x?csv=a%2Cb,c&", ""),
+        ("form", json!({"u": ["1", "2"], "c": [1, 2]}), "POST /v1/form?", "u=1&u=2&c=1,2"),
+        ("xml", json!({"body": "<a/>"}), "PUT /v1/form?", "<a/>"),
+    ] {
+        assert_lacks(world.ok(&call(tool, arguments)), "abcdefgh");
+        let sent = upstream.state().received.pop().unwrap();
+        assert_eq!((sent.line, sent.body.as_str()), (format!("{line}key=abcdefgh%2B%2F12%3D"), body));
+    }
+    assert_has(world.fails(&call("styles", json!({"a": null, "b": "x"}))), "`a` is missing");
 }

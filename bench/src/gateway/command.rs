@@ -34,7 +34,13 @@ pub fn measure(installed: &Path, roost: &Roost) -> Result<Vec<Row>> {
         .map(|words| format!("--config mcp.json {words}"));
     let mcporter = warm("mcporter", mcporter.each_ref().map(String::as_str))?;
     let mcpc = warm("mcpc", ["connect ./mcp.json:ev @ev", "--json @ev tools-call echo message:=hi", "close @ev"])?;
-    let row = |other, against| Row { measure: "warm tools call, ms", own, other, against, target: "80x ahead" };
+    let row = |other: f64, against| Row {
+        measure: "warm `tools call` commands a second",
+        own: 1000.0 / own,
+        other: 1000.0 / other,
+        against,
+        target: "80x",
+    };
     Ok(vec![row(mcporter, "mcporter"), row(mcpc, "mcpc")])
 }
 

@@ -49,7 +49,7 @@ pub fn measure(installed: &Path, roost: &Roost) -> Result<Vec<Row>> {
     };
     let (mcp, mut rows) = (format!("{console}/mcp?integrations=up"), Vec::new());
     let mut row = |measure, own, other, against, target| rows.push(Row { measure, own, other, against, target });
-    row("/mcp calls a second, 32 clients", rate(&mcp, "echo")?, rate(&proxy, "up/echo")?, "mcp-proxy", "level");
+    row("/mcp calls a second, 32 clients", rate(&mcp, "echo")?, rate(&proxy, "up/echo")?, "mcp-proxy", "1x");
     let http = client()?;
     for (bytes, by_mcp, by_rest) in [
         (100, "/mcp call of 100 B, ms", "REST call of 100 B, ms"),

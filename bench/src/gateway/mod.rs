@@ -29,11 +29,11 @@ pub fn compare(installed: &Path, roost: &Roost) -> Result<Table> {
     as_owner(roost, "owner set")?;
     let rows = [command::measure(installed, roost)?, listing::measure(roost)?, doors::measure(installed, roost)?];
     let cells = |Row { measure, own, other, against, target }| {
-        let ratio = format!("{}x", number(own.max(other) / own.min(other)));
+        let ratio = format!("{}x", number(own / other));
         [measure.into(), number(own), number(other), against.into(), ratio, target.into()]
     };
     Ok(table(
-        ["Measure", "roost", "Other", "The other is", "Ratio", "Target"],
+        ["Measure", "roost", "Other", "The other is", "roost ÷ other", "Target"],
         rows.into_iter().flatten().map(cells).collect(),
     ))
 }

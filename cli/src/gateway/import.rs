@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use roost_proto::{AddRequest, Empty, Instance, add_request::Origin};
-use serde::Serialize;
+use roost_proto::{AddRequest, Effect, Empty, Installed, Instance, Rule, add_request::Origin};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -51,7 +51,7 @@ enum Status {
 }
 
 /// A server's name as an integration's id.
-pub(super) fn id_of(name: &str) -> String {
+fn id_of(name: &str) -> String {
     let name = name.to_ascii_lowercase().replace("__", "-");
     let words: Vec<_> = name
         .split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
@@ -77,10 +77,18 @@ pub async fn run(out: Output, daemon: &Daemon, instance: Instance, Args { client
     let installed = daemon.integrations().list(instance).await?.into_inner().integrations;
     let mut taken: Vec<_> =
         installed.into_iter().filter(|integration| integration.installed).map(|integration| integration.id).collect();
+    taken.extend(["roost", "store", "agentport"].map(String::from));
     let mut results = Vec::new();
     for &client in if clients.is_empty() { Client::value_variants() } else { &clients } {
-        let servers =
-            file.clone().map_or_else(|| client.path(), Ok).and_then(|path| Config::open(client, &path)?.servers());
+        let servers = file.clone().map_or_else(|| client.path(), Ok).and_then(|path| {
+            let config = Config::open(client, &path)?;
+            for name in config.project_servers()? {
+                output::warn(format_args!(
+                    "{name} belongs to one project, and is not imported; add it with `roost integrations add`"
+                ));
+            }
+            config.servers()
+        });
         let servers = servers.unwrap_or_else(|why| {
             results.push(Imported {
                 client,
@@ -92,10 +100,17 @@ pub async fn run(out: Output, daemon: &Daemon, instance: Instance, Args { client
             Default::default()
         });
         for (name, entry) in servers.into_iter().filter(|(name, _)| name != OWN_NAME) {
-            let id = id_of(&name);
-            let (status, detail) = match taken.contains(&id) {
-                true => (Status::Skipped, "one of this name is installed already".into()),
-                false => import(daemon, client, &id, entry, dry_run)
+            let stem = id_of(&name);
+            let same = same_servers(daemon, client, &entry)
+                .await?
+                .into_iter()
+                .map(|server| server.integration_id)
+                .find(|id| id.starts_with(&stem));
+            let mut ids = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem:.36}-{number}") });
+            let id = same.clone().or_else(|| ids.find(|id| !taken.contains(id))).unwrap_or_default();
+            let (status, detail) = match same {
+                Some(_) => (Status::Skipped, "it is installed already".into()),
+                None => import(daemon, client, &id, entry, dry_run)
                     .await
                     .unwrap_or_else(|why| (Status::Failed, why.to_string())),
             };
@@ -115,12 +130,21 @@ pub async fn run(out: Output, daemon: &Daemon, instance: Instance, Args { client
     if results.iter().any(|one| one.status == Status::Failed) { Err(Error::Reported) } else { Ok(()) }
 }
 
+/// The integrations that are the server of a client's entry.
+pub(super) async fn same_servers(daemon: &Daemon, client: Client, entry: &Value) -> Result<Vec<Installed>> {
+    let Some((request, _)) = Entry::deserialize(entry).ok().and_then(|entry| entry.into_request(client).ok()) else {
+        return Ok(Vec::new());
+    };
+    Ok(daemon.integrations().same(request).await?.into_inner().servers)
+}
+
 async fn import(daemon: &Daemon, client: Client, id: &str, entry: Value, dry_run: bool) -> Result<(Status, String)> {
     let entry: Entry =
         serde_json::from_value(entry).map_err(|_| Error::new("its entry has a field of the wrong type"))?;
     if entry.is_off() {
         return Ok((Status::Skipped, "it is turned off".into()));
     }
+    let blocked = entry.disabled_tools.clone();
     let (request, cwd) = entry.into_request(client).map_err(Error::new)?;
     if dry_run {
         // Arguments and paths may hold secrets.
@@ -139,6 +163,12 @@ async fn import(daemon: &Daemon, client: Client, id: &str, entry: Value, dry_run
         .add(AddRequest { id: id.into(), caller: Some(caller), import: true, ..request })
         .await?
         .into_inner();
+    for tool in blocked {
+        let rule = Rule { integration: id.into(), tool: tool.clone(), effect: Effect::Deny.into(), ..Rule::default() };
+        if let Err(refusal) = daemon.tools().add_rule(rule).await {
+            output::warn(format_args!("{tool} of {id} is not blocked, and will ask: {}", refusal.message()));
+        }
+    }
     Ok(match installed.connected {
         true => (Status::Installed, output::count(installed.tools(), "tool")),
         false => (Status::NeedsLogin, format!("run `roost integrations reauth {id}`")),

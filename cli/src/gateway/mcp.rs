@@ -11,8 +11,8 @@ use roost_proto::{Home, Json, McpRequest};
 use serde_json::{Value, json};
 
 use super::{
-    clients::{Client, Config, OWN_NAME},
-    import::id_of,
+    clients::{Client, Config, Entry, OWN_NAME},
+    import::same_servers,
 };
 use crate::{
     caller,
@@ -140,11 +140,21 @@ async fn install(out: Output, which: WhichClient, integrations: Vec<String>, rem
         Home::from_env()?.variables().into_iter().map(|(name, dir)| (name, dir.to_string_lossy())).collect();
     config.set(OWN_NAME, Some(&which.client.entry(&words, variables)))?;
 
-    let known = Daemon::connect().await?.integrations().list(Settings::instance()?).await?.into_inner().integrations;
-    let is_in_roost =
-        |name: &String| known.iter().any(|integration| integration.connected && integration.id == id_of(name));
-    let others = config.servers()?.into_iter().map(|(name, _)| name).filter(|name| name != OWN_NAME);
-    let (mut removed, mut bypassing): (Vec<_>, Vec<_>) = others.partition(is_in_roost);
+    let (daemon, mut removed, mut bypassing) = (Daemon::connect().await?, Vec::new(), Vec::new());
+    let known = daemon.integrations().list(Settings::instance()?).await?.into_inner().integrations;
+    if let Some(id) = integrations.iter().find(|id| !known.iter().any(|known| known.installed && known.id == **id)) {
+        return Err(Error::new(format!("{id} is not installed")).hint("see `roost integrations list --installed`"));
+    }
+    for (name, entry) in config.servers()?.into_iter().filter(|(name, _)| name != OWN_NAME) {
+        if same_servers(&daemon, which.client, &entry).await?.iter().any(|server| server.connected) {
+            removed.push(name);
+        } else if !serde_json::from_value(entry).is_ok_and(|entry: Entry| entry.is_off()) {
+            bypassing.push(name);
+        }
+    }
+    for name in config.project_servers()? {
+        output::warn(format_args!("{name} belongs to one project, where it still bypasses roost"));
+    }
     let question = format!(
         "These are in roost too, and would bypass its approvals: {}. Remove them? [Y/n]",
         output::clipped(&removed.join(", "), 500)

@@ -1,6 +1,6 @@
 //! The record of every call and decision, kept in numbered logs of which the oldest are deleted.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use jiff::Timestamp;
 use roost_store::{Batch, Key, Log, Store};
@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{Caller, Result};
 
 /// Rows wait this long for company, so that a burst of calls costs one flush.
-const LINGER: Duration = Duration::from_millis(100);
+pub(crate) const LINGER: Duration = Duration::from_millis(100);
 const MAX_BATCH: usize = 1024;
 const SEGMENT_BYTES: u64 = 512 << 10;
 const SEGMENTS_KEPT: u64 = 1024;
@@ -44,6 +44,8 @@ pub enum Outcome {
     /// The tool ran and reported an error.
     ToolError,
     Failed,
+    /// Written when a call takes a while, and hidden by its row once it ends. So it is running, or the daemon died.
+    Unfinished,
     /// The caller went away before the end.
     Abandoned,
     /// Unknown, invalid or blocked, so nothing ran.
@@ -110,10 +112,11 @@ impl Audit {
     pub async fn read(&self, limit: usize, wanted: impl Fn(&Row) -> bool) -> Result<Vec<Row>> {
         self.flush().await;
         let latest: u64 = self.store.get(&latest_key()).await?.unwrap_or(0);
-        let mut found = Vec::new();
+        let (mut found, mut ended) = (Vec::new(), HashSet::new());
+        let mut is_current = |row: &Row| ended.insert((row.at, row.tool.clone())) || row.outcome != Outcome::Unfinished;
         for segment in (latest.saturating_sub(SEGMENTS_KEPT)..=latest).rev() {
             let rows = self.store.read_log(&log_name(segment)).await?;
-            found.extend(rows.into_iter().rev().filter(&wanted).take(limit - found.len()));
+            found.extend(rows.into_iter().rev().filter(&wanted).filter(&mut is_current).take(limit - found.len()));
             if found.len() == limit {
                 break;
             }

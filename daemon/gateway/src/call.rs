@@ -2,6 +2,7 @@
 
 use std::{
     fmt,
+    pin::pin,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -13,7 +14,7 @@ use serde_json::Value;
 use crate::{
     Arguments, Failure, Gateway, Grants, Management, Result, Toolbox,
     approvals::Request,
-    audit::{Audit, Outcome, Row},
+    audit::{Audit, LINGER, Outcome, Row},
     integrations::{Installation, ToolDef},
     policy::Mode,
 };
@@ -127,8 +128,18 @@ impl Gateway {
             row.arguments = secrets.summarise(call.arguments);
             row.info = call.info.map(|info| secrets.clip(info));
         }
+        let unfinished = Row { outcome: Outcome::Unfinished, ..row.clone() };
         let mut entry = Entry { audit: &self.audit, row, began: Instant::now() };
-        let result = self.run(call, &mut entry.row.approval).await;
+        let result = {
+            let mut running = pin!(self.run(call, &mut entry.row.approval));
+            match tokio::time::timeout(LINGER, &mut running).await {
+                Ok(result) => result,
+                Err(_) => {
+                    self.audit.note(unfinished);
+                    running.await
+                }
+            }
+        };
         entry.row.outcome = match &result {
             Ok(result) if !integration.is_empty() && result["isError"] == true => Outcome::ToolError,
             Ok(_) => Outcome::Done,

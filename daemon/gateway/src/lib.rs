@@ -18,6 +18,7 @@ mod oauth;
 mod openapi;
 pub mod owner;
 pub mod policy;
+pub mod rest;
 mod secrets;
 pub mod settings;
 mod tool;
@@ -34,7 +35,7 @@ use crate::{
     keyring::Keyring,
     keys::Keys,
     owner::Owner,
-    policy::Rule,
+    policy::{Mode, Rule},
     settings::Preferences,
 };
 pub use crate::{
@@ -82,6 +83,9 @@ impl Gateway {
                 installation.allow_as_approved(&approval.tool, &approval.digest, owner).await
             };
             let approval = gateway.approvals.decide(&id, &verdict, allow).await?;
+            if let Verdict::Always(owner) = &verdict {
+                gateway.settle(&approval.integration, Some(owner)).await?;
+            }
             let outcome = match verdict {
                 Verdict::Once(_) => Outcome::Approved,
                 Verdict::Always(_) => Outcome::AlwaysAllowed,
@@ -108,9 +112,31 @@ impl Gateway {
         let mut row = audit::Row::new(by, integration, &rule.tool, Outcome::PolicyChanged);
         row.detail = Some(rule.to_string());
         let covered = self.integrations.get(integration)?.add_rule(rule, owner).await?;
+        self.settle(integration, owner).await?;
         self.audit.note(row);
         self.audit.flush().await;
         Ok(covered)
+    }
+
+    /// Closes the pending requests that the policy has come to decide by itself.
+    async fn settle(&self, integration: &str, owner: Option<&Verified>) -> Result<()> {
+        let installation = self.integrations.get(integration)?;
+        let (tools, policy) = (installation.tools().await?, installation.policy());
+        for request in self.approvals.pending().await?.iter().filter(|request| request.integration == integration) {
+            let arguments = self.approvals.arguments(request).await?;
+            let mode =
+                tools.get(&request.tool).zip(arguments.as_object()).map(|(tool, given)| policy.decide(tool, given));
+            let verdict = match (mode, owner) {
+                (Some(Mode::Deny), _) => Verdict::Deny(Some("a new rule blocks it".into())),
+                (Some(Mode::Allow), Some(owner)) => Verdict::Always(*owner),
+                _ => continue,
+            };
+            match self.approvals.decide(&request.id, &verdict, async { Ok(()) }).await {
+                Ok(_) | Err(Failure::Conflict(_)) => {}
+                Err(failure) => return Err(failure),
+            }
+        }
+        Ok(())
     }
 
     pub async fn remove_rule(

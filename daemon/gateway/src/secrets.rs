@@ -1,6 +1,10 @@
 //! Keeping secrets out of what leaves the gateway.
 
+use base64::{Engine, prelude::BASE64_STANDARD};
+use percent_encoding::utf8_percent_encode;
 use serde_json::Value;
+
+use crate::openapi::RESERVED;
 
 const MASK: &str = "[secret]";
 /// Hiding a shorter word would garble ordinary text.
@@ -24,9 +28,12 @@ impl<S: Into<String>> FromIterator<S> for Secrets {
     fn from_iter<I: IntoIterator<Item = S>>(values: I) -> Self {
         let mut values: Vec<String> =
             values.into_iter().map(Into::into).filter(|value| value.len() >= MIN_SECRET_LEN).collect();
-        // A tool's text is often JSON itself, where a quote or a backslash in a secret is spelt otherwise.
-        let escaped: Vec<_> = values.iter().map(|value| Value::from(value.as_str()).to_string()).collect();
-        values.extend(escaped.iter().map(|quoted| quoted[1..quoted.len() - 1].to_owned()));
+        // A server may echo a secret as it was sent, in a header or a URL, or within JSON.
+        for value in values.clone() {
+            let quoted = Value::from(value.as_str()).to_string();
+            let sent = [BASE64_STANDARD.encode(&value), utf8_percent_encode(&value, RESERVED).to_string()];
+            values.extend(sent.into_iter().chain([quoted[1..quoted.len() - 1].to_owned()]));
+        }
         values.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
         values.dedup();
         Self(values)

@@ -49,12 +49,31 @@ impl Config {
         })
     }
 
-    pub fn servers(&self) -> Result<Map<String, Value>> {
-        let root: Value = match self.is_toml() {
+    fn root(&self) -> Result<Value> {
+        Ok(match self.is_toml() {
             true => toml_edit::de::from_document(self.toml()?).map_err(|error| self.unreadable(error.message()))?,
             false => jsonc_parser::parse_to_serde_value(&self.text, &ParseOptions::default())
                 .map_err(|error| self.unreadable(error))?,
+        })
+    }
+
+    /// Those that Claude Code keeps for single projects, each with its directory.
+    pub fn project_servers(&self) -> Result<Vec<String>> {
+        let root = self.root()?;
+        let projects = root["projects"].as_object().into_iter().flatten();
+        let of = |(dir, project): (&String, &Value)| {
+            project[self.table]
+                .as_object()
+                .into_iter()
+                .flat_map(Map::keys)
+                .map(|name| format!("{name} ({dir})"))
+                .collect::<Vec<_>>()
         };
+        Ok(projects.flat_map(of).collect())
+    }
+
+    pub fn servers(&self) -> Result<Map<String, Value>> {
+        let root = self.root()?;
         match (&root, &root[self.table]) {
             (Value::Null | Value::Object(_), Value::Null) => Ok(Map::new()),
             (_, Value::Object(servers)) => Ok(servers.clone()),

@@ -30,6 +30,8 @@ pub struct Entry {
     bearer_token_env_var: Option<String>,
     enabled: Option<bool>,
     disabled: bool,
+    #[serde(alias = "disabledTools")]
+    pub disabled_tools: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -205,7 +205,12 @@ impl Remote {
         for install in if only.is_none() { self.get::<Vec<Install>>(&["installed"]).await? } else { Vec::new() } {
             let id = &install.integration_id;
             if found.integrations.iter().all(|(listed, _)| listed != id) {
-                found.problems.extend(self.get::<Value>(&["tools", id]).await.err().map(|why| format!("{id}: {why}")));
+                found.problems.extend(
+                    self.get::<Value>(&["tools", id])
+                        .await
+                        .err()
+                        .map(|why| format!("{id}: {}", why.to_string().trim_start_matches(&format!("{id}: ")))),
+                );
             } else {
                 found.problems.extend(install.problem);
             }

@@ -54,6 +54,7 @@ pub const RPCS: &[(&str, Authority)] = &[
     ("/roost.v1.Stores/Export", User),
     ("/roost.v1.Integrations/List", User),
     ("/roost.v1.Integrations/Add", User),
+    ("/roost.v1.Integrations/Same", User),
     ("/roost.v1.Integrations/Remove", User),
     ("/roost.v1.Integrations/Reauth", User),
     ("/roost.v1.Integrations/AwaitLogin", User),

@@ -99,6 +99,17 @@ impl Integrations for Api {
         .await
     }
 
+    async fn same(&self, request: Request<AddRequest>) -> Reply<roost_proto::SameServers> {
+        reply(async {
+            let (wanted, mut servers) = (parse_add(request.into_inner())?, Vec::new());
+            for installation in self.gateway().integrations.all().iter().filter(|known| known.is_server_of(&wanted)) {
+                servers.push(installed(installation, None).await);
+            }
+            Ok(roost_proto::SameServers { servers })
+        })
+        .await
+    }
+
     async fn add(&self, request: Request<AddRequest>) -> Reply<Installed> {
         reply(async {
             let mut request = request.into_inner();

@@ -12,7 +12,7 @@ mod tools;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use futures_util::{Stream, StreamExt, stream::BoxStream};
+use futures_util::{FutureExt, Stream, StreamExt, stream::BoxStream};
 use prost::Message;
 use roost_gateway::{Failure, Gateway};
 use roost_model::Unusable;
@@ -132,8 +132,8 @@ fn shortened(mut message: String) -> String {
     message
 }
 
-async fn reply<T>(work: impl Future<Output = Result<T, Failure>>) -> Reply<T> {
-    work.await.map(Response::new).map_err(refusal)
+fn reply<T>(work: impl Future<Output = Result<T, Failure>>) -> impl Future<Output = Reply<T>> {
+    work.map(|outcome| outcome.map(Response::new).map_err(refusal))
 }
 
 fn refusal(failure: Failure) -> Status {

@@ -1,15 +1,12 @@
-//! What a key opens: the REST routes that AgentPort's CLI calls, and /mcp.
+//! The REST routes that AgentPort's CLI calls.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use axum::{
     Extension, Json,
-    extract::{Path, Request, State},
+    extract::{Path, State},
     http::StatusCode,
     response::{IntoResponse, Response},
-};
-use rmcp::transport::streamable_http_server::{
-    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 use roost_gateway::{
     Caller, Failure, Lane, catalog,
@@ -27,12 +24,12 @@ use super::{
 };
 use crate::{
     backend::{Backend, described},
-    mcp, wire,
+    wire,
 };
 
 type Answer<T = Value> = Result<Json<T>, Detail>;
 
-fn backend(runtime: &Runtime, identity: Identity, lane: Lane) -> Backend {
+pub(super) fn backend(runtime: &Runtime, identity: Identity, lane: Lane) -> Backend {
     Backend::Local(runtime.gateway().clone(), Caller::new(lane, identity.key))
 }
 
@@ -201,30 +198,4 @@ pub(super) async fn wait(
             .wait(&id, seconds.map(|seconds| Duration::from_secs(seconds.get())))
             .await?,
     ))
-}
-
-#[derive(Deserialize)]
-pub(super) struct Direct {
-    #[serde(default)]
-    integrations: String,
-}
-
-pub(super) async fn mcp(
-    State(runtime): State<Runtime>,
-    Extension(identity): Extension<Identity>,
-    Params(direct): Params<Direct>,
-    request: Request,
-) -> Response {
-    let direct = direct.integrations.split(',').map(str::trim).filter(|id| !id.is_empty()).map(String::from).collect();
-    let server = mcp::Server { backend: backend(&runtime, identity, Lane::Mcp), direct };
-    // The guard has checked Host and Origin.
-    let config = StreamableHttpServerConfig::default()
-        .disable_allowed_hosts()
-        .with_legacy_session_mode(false)
-        .with_json_response(true);
-    let config = config.with_max_request_body_bytes(roost_proto::MAX_REQUEST_BYTES);
-    StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config)
-        .handle(request)
-        .await
-        .into_response()
 }

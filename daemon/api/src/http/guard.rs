@@ -164,6 +164,9 @@ impl Door {
         match authority {
             Authority::Anyone | Authority::Visitor => Ok(identity),
             Authority::Key if identity.key.is_some() => Ok(identity),
+            Authority::Key if text("x-api-key").or(bearer(headers)).is_some() => {
+                unauthorized("this key is unknown or revoked")
+            }
             Authority::Key => {
                 unauthorized("this needs a key from `roost keys create`, as `X-API-Key` or `Authorization: Bearer`")
             }

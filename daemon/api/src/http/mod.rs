@@ -8,6 +8,7 @@ mod failure;
 mod gateway;
 mod guard;
 mod markdown;
+mod mcp;
 mod page;
 mod remote;
 mod request;
@@ -118,7 +119,7 @@ fn shared_routes() -> Vec<Route<Runtime>> {
         route(Method::POST, "/api/tool-approvals/requests/{id}/await", Key, gateway::wait),
     ];
     for path in ["/mcp", "/mcp/"] {
-        routes.extend([Method::POST, Method::GET, Method::DELETE].map(|method| route(method, path, Key, gateway::mcp)));
+        routes.extend([Method::POST, Method::GET, Method::DELETE].map(|method| route(method, path, Key, mcp::serve)));
     }
     routes
 }

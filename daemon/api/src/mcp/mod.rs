@@ -13,8 +13,8 @@ use rmcp::{
     service::{RequestContext, serve_directly},
     transport::OneshotTransport,
 };
-use roost_gateway::{Failure, Result, offered_name};
-use serde_json::Value;
+use roost_gateway::{Arguments, Failure, Result, offered_name};
+use serde_json::{Value, json};
 
 use crate::backend::Backend;
 
@@ -70,6 +70,20 @@ impl Server {
         Err(Failure::NotFound(format!("there is no tool named `{name:.80}`")))
     }
 
+    /// A failure is a result too, which the model can read.
+    pub async fn result_of(&self, name: &str, arguments: Arguments) -> Value {
+        let text = match self.call(name, arguments.into()).await {
+            Ok(result) => return result,
+            Err(Failure::NeedsApproval { id, url }) => format!(
+                "Approval required: {url}\nThe call has not run. Show the user that link, then call {}(request_id=\"{id}\").",
+                meta::AWAIT
+            ),
+            Err(Failure::Denied(why)) => format!("Denied: {why}"),
+            Err(failure) => failure.to_string(),
+        };
+        json!({"content": [{"type": "text", "text": text}], "isError": true})
+    }
+
     /// Answers one request that came by some other way than HTTP.
     pub async fn answer(self, request: ClientJsonRpcMessage) -> Option<ServerJsonRpcMessage> {
         let (transport, mut replies) = OneshotTransport::<RoleServer>::new(request);
@@ -102,22 +116,15 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        let calling = self.call(&request.name, request.arguments.unwrap_or_default().into());
-        let outcome = context
+        let calling = Box::pin(self.result_of(&request.name, request.arguments.unwrap_or_default()));
+        let result = context
             .ct
             .run_until_cancelled(calling)
             .await
             .ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
-        let text = match outcome.map(serde_json::from_value::<CallToolResult>) {
-            Ok(Ok(result)) => return Ok(result.into()),
-            Ok(Err(why)) => format!("The tool ran, but its result is not MCP's: {why}"),
-            Err(Failure::NeedsApproval { id, url }) => format!(
-                "Approval required: {url}\nThe call has not run. Show the user that link, then call {}(request_id=\"{id}\").",
-                meta::AWAIT
-            ),
-            Err(Failure::Denied(why)) => format!("Denied: {why}"),
-            Err(failure) => failure.to_string(),
-        };
-        Ok(CallToolResult::error(vec![ContentBlock::text(text)]).into())
+        let result = serde_json::from_value(result).unwrap_or_else(|why| {
+            CallToolResult::error(vec![ContentBlock::text(format!("The tool ran, but its result is not MCP's: {why}"))])
+        });
+        Ok(result.into())
     }
 }

@@ -132,10 +132,17 @@ impl Definition {
             .iter()
             .filter_map(|word| word.split_once('='))
             .chain(words.windows(2).map(|pair| (&*pair[0], &*pair[1])));
+        // Headers are given to commands as `Name: value`, or as a JSON object.
+        let texts = words.iter().chain(self.variables.values());
+        let objects: Vec<BTreeMap<String, String>> =
+            texts.clone().filter_map(|text| serde_json::from_str(text).ok()).collect();
+        let flags =
+            flags.chain(texts.filter_map(|text| text.split_once(':')).map(|(name, value)| (name, value.trim())));
         let named = self
             .headers
             .iter()
             .chain(&self.variables)
+            .chain(objects.iter().flatten())
             .map(|(name, value)| (name.as_str(), value.as_str()))
             .chain(flags);
         let mut found: Vec<String> = self.oauth.secret.iter().cloned().collect();

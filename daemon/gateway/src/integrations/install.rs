@@ -3,22 +3,25 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
-use roost_model::network::{self, Network, root_cause};
+use roost_model::network::{self, Network};
 use roost_store::unblock;
 use url::Url;
 
 use super::{
-    AuthMethod, Kind, Listing, TokenPlace, ToolList,
+    AuthMethod, Installation, Kind, Listing, TokenPlace, ToolList,
+    credentials::Credential,
     definition::{Definition, Endpoint},
 };
 use crate::{
     Failure, Management, Result,
     catalog::{self, Client, Entry},
     oauth::OauthClient,
-    openapi::{self, Document},
+    openapi::Document,
+    rest::Answer,
 };
 
 const MAX_ID_LEN: usize = 40;
+const MAX_REDIRECTS: usize = 5;
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// What a command gets from the shell that installed it, beyond what it is given by name.
@@ -242,18 +245,36 @@ impl Install {
     }
 }
 
+impl Installation {
+    /// Whether it is that command or URL, with the same variables, headers and token.
+    pub fn is_server_of(&self, request: &Install) -> bool {
+        let Definition { endpoint, variables, headers, .. } = &self.definition;
+        let is_same = match (&request.origin, endpoint) {
+            (Origin::Mcp(wanted), Endpoint::Mcp(url)) => web_url(wanted).is_ok_and(|wanted| wanted == *url),
+            (Origin::Stdio { command: wanted, env, .. }, Endpoint::Stdio { command, .. }) => {
+                wanted == command && env.iter().all(|(name, value)| variables.get(name) == Some(value))
+            }
+            _ => false,
+        };
+        let is_held =
+            |wanted: &String| matches!(&self.held().credential, Credential::Token(token) if token == wanted.trim());
+        is_same && *headers == request.headers && request.token.as_ref().is_none_or(is_held)
+    }
+}
+
+/// The request carries no credentials, so it may be sent on to anywhere.
 async fn fetch(url: &Url, variables: &BTreeMap<String, String>) -> Result<String> {
     let failed = |why: String| Failure::Upstream(format!("the OpenAPI document cannot be fetched: {why}"));
-    let client = Network::to(url, |name| variables.get(name).cloned()).client().map_err(failed)?;
-    let response = client
-        .get(url.clone())
-        .timeout(CALL_TIMEOUT)
-        .send()
-        .await
-        .map_err(|error| failed(root_cause(&error.without_url())))?;
-    match response.headers().get("location").and_then(|location| location.to_str().ok()) {
-        Some(location) if response.status().is_redirection() => Err(failed(format!("it has moved to {location}"))),
-        _ if !response.status().is_success() => Err(failed(format!("HTTP {}", response.status()))),
-        _ => Ok(String::from_utf8_lossy(&openapi::read_body(response).await?).into()),
+    let mut url = url.clone();
+    for _ in 0..MAX_REDIRECTS {
+        let client = Network::to(&url, |name| variables.get(name).cloned()).client().map_err(failed)?;
+        let answer =
+            Answer::to(client.get(url.clone()).timeout(CALL_TIMEOUT)).await.map_err(|why| failed(why.to_string()))?;
+        match answer.header("location").and_then(|location| url.join(location).ok()) {
+            Some(moved) if answer.status.is_redirection() => url = moved,
+            _ if answer.status.is_success() => return answer.text().ok_or_else(|| failed("it is not text".into())),
+            _ => return Err(failed(format!("HTTP {}", answer.status))),
+        }
     }
+    Err(failed("it is redirected too often".into()))
 }

@@ -17,6 +17,7 @@ use crate::{
     Arguments, Failure, Result, detached,
     mcp::{Connector, Link},
     policy::Policy,
+    rest::Answer,
 };
 
 /// A command may have to be downloaded first.
@@ -210,7 +211,10 @@ impl Installation {
     async fn run_on(&self, connection: &Connection, tool: &ToolDef, arguments: &Arguments) -> Result<Value> {
         match (&connection.link, &tool.operation) {
             (Some(link), _) => link.call(tool.name(), arguments).await,
-            (None, Some(operation)) => operation.call(&self.definition, connection.token.as_deref(), arguments).await,
+            (None, Some(operation)) => {
+                let request = operation.request(&self.definition, connection.token.as_deref(), arguments)?;
+                Ok(Answer::to(request).await?.unless_refused()?.into_mcp())
+            }
             (None, None) => Err(Failure::Internal("the tool has no operation".into())),
         }
     }

@@ -68,7 +68,8 @@ impl ToolDef {
         if self.spec.input_schema.get("type").is_some_and(|kind| kind != "object") {
             return Err("its arguments are not an object".into());
         }
-        let schema = Value::Object((*self.spec.input_schema).clone());
+        let mut schema = Value::Object((*self.spec.input_schema).clone());
+        drop_foreign_patterns(&mut schema);
         jsonschema::options()
             .should_validate_formats(false)
             .build(&schema)
@@ -92,6 +93,18 @@ impl ToolDef {
         } else {
             Err(format!("invalid arguments for {}: {}", self.name(), problems.join("; ")))
         }
+    }
+}
+
+/// Servers write patterns in their own language's dialect. One that cannot be read here is theirs to check.
+fn drop_foreign_patterns(schema: &mut Value) {
+    match schema {
+        Value::Array(items) => items.iter_mut().for_each(drop_foreign_patterns),
+        Value::Object(fields) => fields.retain(|key, field| {
+            drop_foreign_patterns(field);
+            key != "pattern" || !field.is_string() || jsonschema::validator_for(&json!({ "pattern": field })).is_ok()
+        }),
+        _ => {}
     }
 }
 

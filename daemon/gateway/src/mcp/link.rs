@@ -12,7 +12,10 @@ use std::{
 use parking_lot::Mutex;
 use rmcp::{
     ClientHandler, RoleClient, ServiceError,
-    model::{CallToolRequestParams, ClientConfig, Implementation, ProtocolVersion, Tool},
+    model::{
+        CallToolRequestParams, ClientConfig, CustomResult, Implementation, ListToolsRequest, PaginatedRequestParams,
+        ProtocolVersion, ServerResult, Tool,
+    },
     service::{
         ClientInitializeError, ClientLifecycleMode, NotificationContext, RunningService,
         serve_client_with_lifecycle_and_ct,
@@ -23,6 +26,7 @@ use rmcp::{
     },
 };
 use roost_model::network::root_cause;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -110,7 +114,8 @@ impl Link {
                 serve_client_with_lifecycle_and_ct(handler, transport, lifecycle, cancel).await
             }
             Endpoint::Mcp(url) | Endpoint::Rest(url) if way == Way::Sse => {
-                let transport = SseTransport::open(definition.client(url)?, url, definition.headers(token)?).await?;
+                let transport =
+                    SseTransport::open(definition.client(url)?, url, definition.headers(token)?, ended.clone()).await?;
                 serve_client_with_lifecycle_and_ct(handler, transport, lifecycle, cancel).await
             }
             Endpoint::Mcp(url) | Endpoint::Rest(url) => {
@@ -177,12 +182,35 @@ impl Link {
             return Ok(None);
         }
         let offers_none = self.service.peer_info().is_some_and(|info| info.capabilities.tools.is_none());
-        self.service.clear_response_cache().await;
-        match self.service.list_all_tools_with_max_pages(MAX_LIST_PAGES).await {
-            Ok(tools) => Ok(Some((tools.items, listing))),
+        match self.list().await {
+            Ok(tools) => Ok(Some((tools, listing))),
             Err(ServiceError::McpError(_)) if offers_none => Ok(Some((Vec::new(), listing))),
             Err(error) => Err(self.failure(error, "its tools cannot be listed").await),
         }
+    }
+
+    /// Page by page, since one malformed tool would make the library refuse them all.
+    async fn list(&self) -> std::result::Result<Vec<Tool>, ServiceError> {
+        let (mut tools, mut cursor) = (Vec::new(), None);
+        for _ in 0..MAX_LIST_PAGES {
+            let request = ListToolsRequest::with_param(PaginatedRequestParams::default().with_cursor(cursor));
+            cursor = match self.service.send_request(request.into()).await? {
+                ServerResult::ListToolsResult(page) => {
+                    tools.extend(page.tools);
+                    page.next_cursor
+                }
+                ServerResult::CustomResult(CustomResult(page)) => {
+                    tools
+                        .extend(page["tools"].as_array().ok_or(ServiceError::UnexpectedResponse)?.iter().map(salvaged));
+                    page["nextCursor"].as_str().map(Into::into)
+                }
+                _ => return Err(ServiceError::UnexpectedResponse),
+            };
+            if cursor.is_none() {
+                break;
+            }
+        }
+        Ok(tools)
     }
 
     pub async fn call(&self, tool: &str, arguments: &Arguments) -> Result<Value> {
@@ -197,6 +225,9 @@ impl Link {
             }
             Err(ServiceError::McpError(error)) => {
                 Err(Failure::Upstream(format!("{} (MCP error {})", error.message, error.code.0)))
+            }
+            Err(ServiceError::UnexpectedResponse) => {
+                Err(Failure::Upstream("the tool ran, but its result is not in a form that MCP defines".into()))
             }
             Err(error) => Err(self.failure(error, "the call's outcome is unknown, and it was not sent again").await),
         }
@@ -216,6 +247,17 @@ impl Link {
             None => Failure::Upstream(format!("{consequence}: {cause}")),
         }
     }
+}
+
+/// A malformed tool gets a schema that takes no arguments at all, so that it is left out by name.
+fn salvaged(tool: &Value) -> Tool {
+    Tool::deserialize(tool).unwrap_or_else(|_| {
+        Tool::new(
+            tool["name"].as_str().unwrap_or_default().to_owned(),
+            "",
+            Arguments::from_iter([("type".into(), "null".into())]),
+        )
+    })
 }
 
 /// The failure to report if the server turned the credentials down.

@@ -9,6 +9,7 @@ use rmcp::{
 };
 use roost_model::network::root_cause;
 use sse_stream::{Sse, SseStream};
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::link::MAX_MESSAGE_BYTES;
@@ -19,6 +20,8 @@ pub(super) struct SseTransport {
     headers: HeaderMap,
     endpoint: Url,
     events: BoxStream<'static, Sse>,
+    /// Cancelled when the stream ends, though a post may still hang.
+    ended: CancellationToken,
 }
 
 async fn send(request: RequestBuilder) -> Result<Response> {
@@ -33,7 +36,7 @@ async fn send(request: RequestBuilder) -> Result<Response> {
 }
 
 impl SseTransport {
-    pub async fn open(client: Client, url: &Url, headers: HeaderMap) -> Result<Self> {
+    pub async fn open(client: Client, url: &Url, headers: HeaderMap, ended: CancellationToken) -> Result<Self> {
         let response =
             send(client.get(url.clone()).headers(headers.clone()).header("accept", "text/event-stream")).await?;
         let mut line_bytes = 0;
@@ -56,7 +59,7 @@ impl SseTransport {
             named.and_then(|named| url.join(named.trim()).ok()).filter(|endpoint| endpoint.origin() == url.origin());
         let endpoint =
             endpoint.ok_or_else(|| Failure::Upstream("the event stream names no endpoint on its own origin".into()))?;
-        Ok(Self { client, headers, endpoint, events })
+        Ok(Self { client, headers, endpoint, events, ended })
     }
 }
 
@@ -69,11 +72,13 @@ impl Transport<RoleClient> for SseTransport {
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
-        loop {
-            if let Some(message) = self.events.next().await?.data.and_then(|data| serde_json::from_str(&data).ok()) {
+        while let Some(event) = self.events.next().await {
+            if let Some(message) = event.data.and_then(|data| serde_json::from_str(&data).ok()) {
                 return Some(message);
             }
         }
+        self.ended.cancel();
+        None
     }
 
     async fn close(&mut self) -> Result<()> {

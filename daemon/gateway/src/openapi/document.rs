@@ -1,13 +1,13 @@
 //! Reading an OpenAPI 3 document.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::LazyLock};
 
 use rmcp::model::{Tool, ToolAnnotations};
 use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::{
-    operation::{Body, Operation, Parameter, Place},
+    operation::{Body, Operation, Parameter, Place, plain},
     schema::{Converter, resolve},
 };
 use crate::{
@@ -19,6 +19,9 @@ const METHODS: [&str; 7] = ["get", "post", "put", "patch", "delete", "head", "op
 const MAX_DESCRIPTION_CHARS: usize = 1000;
 /// OpenAPI says that parameters for these are to be ignored.
 const OWN_HEADERS: [&str; 3] = ["accept", "content-type", "authorization"];
+
+/// The schema of a body that is sent as the caller wrote it, such as XML.
+static TEXT: LazyLock<Value> = LazyLock::new(|| json!({"type": "string"}));
 
 pub(crate) struct Document {
     pub title: String,
@@ -61,7 +64,13 @@ impl Document {
         let schemes: Vec<_> = entries(&root["components"]["securitySchemes"])
             .filter_map(|(_, scheme)| resolve(&root, scheme).ok())
             .collect();
-        let token_place = schemes.iter().find_map(|scheme| token_place(scheme));
+        let operations = entries(&root["paths"]).flat_map(|(_, item)| entries(item)).map(|(_, operation)| operation);
+        let required =
+            [&root].into_iter().chain(operations).flat_map(|holder| items(&holder["security"])).flat_map(entries);
+        let required =
+            required.filter_map(|(name, _)| resolve(&root, &root["components"]["securitySchemes"][name]).ok());
+        let token_place = required.chain(schemes.iter().copied()).find_map(token_place);
+        let server = server(&root["servers"][0], from);
         let flows = schemes
             .iter()
             .flat_map(|scheme| [&scheme["flows"]["authorizationCode"], &scheme["flows"]["clientCredentials"]]);
@@ -72,11 +81,16 @@ impl Document {
 
         let (mut tools, mut warnings, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (path, item) in entries(&root["paths"]).filter(|(path, _)| path.starts_with('/')) {
-            let item = resolve(&root, item).map_err(|why| unusable(&format!("{path}: {why}")))?;
+            let Ok(item) = resolve(&root, item).map_err(|why| warnings.push(format!("`{path}` is left out: {why}")))
+            else {
+                continue;
+            };
             for (method, operation) in entries(item).filter(|(method, _)| METHODS.contains(&method.as_str())) {
                 let name =
                     unique_name(&mut names, operation["operationId"].as_str().unwrap_or(&format!("{method} {path}")));
-                match (Reader { root: &root, token_place: &token_place }).tool(&name, method, path, item, operation) {
+                match (Reader { root: &root, token_place: &token_place, server: server.as_ref() })
+                    .tool(&name, method, path, item, operation)
+                {
                     Ok(tool) => tools.push(tool),
                     Err(why) => warnings.push(format!("`{name}` is left out: {why}")),
                 }
@@ -87,13 +101,7 @@ impl Document {
         if tools.tools.is_empty() {
             return Err(unusable(tools.warnings.first().map_or("it has no operations", String::as_str)));
         }
-        Ok(Self {
-            title: text(&root["info"]["title"]).into(),
-            server: server(&root["servers"][0], from),
-            token_place,
-            oauth_endpoints,
-            tools,
-        })
+        Ok(Self { title: text(&root["info"]["title"]).into(), server, token_place, oauth_endpoints, tools })
     }
 }
 
@@ -117,7 +125,7 @@ fn token_place(scheme: &Value) -> Option<TokenPlace> {
 
 fn server(server: &Value, from: Option<&Url>) -> Option<Url> {
     let fill = |url: String, (name, variable): (&String, &Value)| {
-        url.replace(&format!("{{{name}}}"), text(&variable["default"]))
+        url.replace(&format!("{{{name}}}"), &plain(&variable["default"]))
     };
     let url = entries(&server["variables"]).fold(server["url"].as_str().unwrap_or("/").to_owned(), fill);
     web_url(&url).ok().or_else(|| from?.join(&url).ok())
@@ -133,9 +141,20 @@ fn unique_name(taken: &mut BTreeSet<String>, wanted: &str) -> String {
     names.find(|name| taken.insert(name.clone())).unwrap_or_default()
 }
 
+fn parameter(argument: String, name: &str, place: Place, declared: &Value) -> Parameter {
+    let style = declared["style"].as_str().unwrap_or(if matches!(place, Place::Query | Place::Cookie) {
+        "form"
+    } else {
+        "simple"
+    });
+    let explode = declared["explode"].as_bool().unwrap_or(style == "form");
+    Parameter { argument, name: name.into(), place, style: style.into(), explode }
+}
+
 struct Reader<'a> {
     root: &'a Value,
     token_place: &'a Option<TokenPlace>,
+    server: Option<&'a Url>,
 }
 
 /// The schema of a tool's arguments while it is put together.
@@ -192,18 +211,11 @@ impl<'a> Reader<'a> {
                 declared,
                 place == Place::Path || declared["required"] == true,
             );
-            let style = declared["style"].as_str().unwrap_or(if matches!(place, Place::Query | Place::Cookie) {
-                "form"
+            let parameter = parameter(argument, name, place, declared);
+            parameters.push(if as_json.is_some() {
+                Parameter { style: "json".into(), ..parameter }
             } else {
-                "simple"
-            });
-            let explode = declared["explode"].as_bool().unwrap_or(style == "form");
-            parameters.push(Parameter {
-                argument,
-                name: name.into(),
-                place,
-                style: if as_json.is_some() { "json" } else { style }.into(),
-                explode,
+                parameter
             });
         }
         let undeclared =
@@ -216,13 +228,7 @@ impl<'a> Reader<'a> {
             .collect::<Vec<_>>()
         {
             let argument = signature.add(name, &Value::Null, &Value::Null, true);
-            parameters.push(Parameter {
-                argument,
-                name: name.into(),
-                place: Place::Path,
-                style: "simple".into(),
-                explode: false,
-            });
+            parameters.push(parameter(argument, name, Place::Path, &Value::Null));
         }
         let (body, is_open) = self.body(resolve(self.root, &operation["requestBody"])?, &mut signature)?;
 
@@ -246,7 +252,24 @@ impl<'a> Reader<'a> {
         let mut tool = Tool::new(name.to_owned(), description, schema.as_object().cloned().unwrap_or_default());
         tool.annotations =
             Some(ToolAnnotations::new().read_only(matches!(method.as_str(), "GET" | "HEAD" | "OPTIONS")));
-        Ok(ToolDef::new(tool, Some(Operation { method, path: path.into(), parameters, body })))
+        let answers = entries(&operation["responses"]).filter_map(|(_, answer)| resolve(self.root, answer).ok());
+        let accept = answers
+            .flat_map(|answer| entries(&answer["content"]))
+            .map(|(kind, _)| kind)
+            .find(|kind| kind.contains("json"));
+        let (base_path, accept) = (self.base_path(item, operation)?, accept.map(|kind| format!("{kind}, */*;q=0.5")));
+        Ok(ToolDef::new(tool, Some(Operation { method, path: path.into(), base_path, parameters, body, accept })))
+    }
+
+    /// For an operation with a server of its own. The credential stays at the document's origin.
+    fn base_path(&self, item: &Value, operation: &Value) -> Result<Option<String>, String> {
+        let own = items(&operation["servers"]).chain(items(&item["servers"])).next();
+        match own.and_then(|own| server(own, self.server)) {
+            Some(own) if Some(&own) == self.server => Ok(None),
+            Some(own) if self.server.is_some_and(|main| main.origin() == own.origin()) => Ok(Some(own.path().into())),
+            Some(own) => Err(format!("it is at another server, {}", own.origin().ascii_serialization())),
+            None => Ok(None),
+        }
     }
 
     /// A caller must not be able to set what carries the token.
@@ -272,11 +295,16 @@ impl<'a> Reader<'a> {
         };
         let media_type = if media_type.contains('*') { "application/json" } else { media_type }.to_owned();
         let (schema, is_required) = (resolve(self.root, &media["schema"])?, declared["required"] == true);
-        let is_plain =
-            schema["properties"].is_object() && ["allOf", "anyOf", "oneOf"].iter().all(|key| schema[key].is_null());
+        let encodings =
+            entries(&media["encoding"]).map(|(name, how)| parameter(name.clone(), name, Place::Query, how)).collect();
+        let has_fields = preference(&media_type) < preference("");
+        let is_plain = has_fields
+            && schema["properties"].is_object()
+            && ["allOf", "anyOf", "oneOf"].iter().all(|key| schema[key].is_null());
         if !is_plain || entries(&schema["properties"]).any(|(name, _)| signature.properties.contains_key(name)) {
-            let argument = signature.add("body", &media["schema"], declared, is_required);
-            return Ok((Some(Body { media_type, argument: Some(argument), is_required }), false));
+            let argument =
+                signature.add("body", if has_fields { &media["schema"] } else { &TEXT }, declared, is_required);
+            return Ok((Some(Body { media_type, argument: Some(argument), is_required, encodings }), false));
         }
         for (name, property) in entries(&schema["properties"]) {
             let is_wanted = items(&schema["required"])
@@ -284,7 +312,7 @@ impl<'a> Reader<'a> {
             signature.add(name, property, &Value::Null, is_wanted && declared["required"] != false);
         }
         Ok((
-            Some(Body { media_type, argument: None, is_required }),
+            Some(Body { media_type, argument: None, is_required, encodings }),
             !matches!(schema["additionalProperties"], Value::Null | Value::Bool(false)),
         ))
     }

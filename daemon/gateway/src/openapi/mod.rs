@@ -6,5 +6,5 @@ mod schema;
 
 pub(crate) use self::{
     document::Document,
-    operation::{Operation, read_body},
+    operation::{Operation, RESERVED},
 };

@@ -3,6 +3,9 @@
 use serde_json::{Map, Value, json};
 
 const MAX_HOPS: usize = 32;
+/// In a document where everything refers to everything, a tool's schema stops at this size. What is farther off may
+/// be any value, and the server checks it.
+const MAX_DEFINITION_BYTES: usize = 16 << 10;
 const LISTS: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
 const MAPS: [&str; 2] = ["properties", "patternProperties"];
 const SINGLES: [&str; 7] = ["items", "additionalProperties", "not", "if", "then", "else", "contains"];
@@ -67,6 +70,7 @@ impl<'a> Converter<'a> {
                 ("exclusiveMinimum", Value::Bool(true)) if schema["minimum"].is_number() => schema["minimum"].clone(),
                 ("exclusiveMaximum", Value::Bool(true)) if schema["maximum"].is_number() => schema["maximum"].clone(),
                 ("exclusiveMinimum" | "exclusiveMaximum" | "required", Value::Bool(_)) => continue,
+                ("type", kind) if kind == "file" => "string".into(),
                 _ => value.clone(),
             };
             // Documents tell alternatives apart by a discriminator, so more than one may well fit.
@@ -90,11 +94,13 @@ impl<'a> Converter<'a> {
 
     /// The `$defs` of all that was converted.
     pub fn definitions(mut self) -> Result<Map<String, Value>, String> {
-        let mut definitions = Map::new();
+        let (mut definitions, mut bytes) = (Map::new(), 0);
         while let Some(&reference) = self.references.get_index(definitions.len()) {
             let schema = target(self.root, reference)?;
             resolve(self.root, schema)?;
-            definitions.insert(Self::name(definitions.len(), reference), self.convert(schema));
+            let converted = if bytes < MAX_DEFINITION_BYTES { self.convert(schema) } else { json!({}) };
+            bytes += converted.to_string().len();
+            definitions.insert(Self::name(definitions.len(), reference), converted);
         }
         Ok(definitions)
     }

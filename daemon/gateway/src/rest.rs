@@ -1,0 +1,86 @@
+//! Sending one HTTP request, and its answer as a tool's result.
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
+use roost_model::network::root_cause;
+use serde_json::{Value, json};
+
+use crate::{Failure, Result};
+
+const MAX_BODY_BYTES: usize = 32 << 20;
+
+pub struct Answer {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+}
+
+impl Answer {
+    pub async fn to(request: RequestBuilder) -> Result<Self> {
+        let failed = |error: reqwest::Error, when: &str| {
+            Failure::Upstream(format!("{when}: {}", root_cause(&error.without_url())))
+        };
+        let mut response = request.send().await.map_err(|error| match error.url().map(url::Url::origin) {
+            _ if error.is_builder() => Failure::Invalid("an argument cannot be sent in a header".into()),
+            Some(origin) if error.is_connect() => {
+                failed(error, &format!("cannot connect to {}", origin.ascii_serialization()))
+            }
+            _ => failed(error, "the call's outcome is unknown, and it was not sent again"),
+        })?;
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| failed(error, "the answer broke off"))? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_BODY_BYTES {
+                return Err(Failure::Upstream(format!("the answer is larger than {} MiB", MAX_BODY_BYTES >> 20)));
+            }
+        }
+        Ok(Self { status: response.status(), headers: std::mem::take(response.headers_mut()), body })
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+
+    /// In the character set that it declares. `None` if it is not text.
+    pub fn text(&self) -> Option<String> {
+        let declared = self.header("content-type").and_then(|kind| kind.split_once("charset="));
+        let encoding =
+            declared.and_then(|(_, label)| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
+        let (text, _, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(&self.body);
+        (!is_malformed).then(|| text.into())
+    }
+
+    /// Fails if the server turned the credentials down.
+    pub(crate) fn unless_refused(self) -> Result<Self> {
+        if self.status != StatusCode::UNAUTHORIZED {
+            return Ok(self);
+        }
+        let message = format!("the server refused the credentials: {:.300}", self.text().unwrap_or_default());
+        Err(Failure::Refused { message, challenge: None })
+    }
+
+    pub(crate) fn into_mcp(self) -> Value {
+        let (status, media_type) = (self.status, self.header("content-type").unwrap_or_default());
+        // "See other" answers a request that has been carried out.
+        let is_error = !status.is_success() && status != StatusCode::SEE_OTHER;
+        let said = |text: String| json!({"type": "text", "text": text});
+        let content = match (self.text(), self.header("location")) {
+            (_, Some(to)) if is_error && status.is_redirection() => {
+                said(format!("HTTP {status}, to {to}, which was not followed"))
+            }
+            (Some(text), Some(at)) if text.is_empty() || status.is_redirection() => {
+                said(format!("HTTP {status}: {at}"))
+            }
+            (Some(text), _) if text.is_empty() => said(format!("HTTP {status}")),
+            (Some(text), _) => said(if is_error { format!("HTTP {status}: {text}") } else { text }),
+            (None, _) if media_type.starts_with("image/") => {
+                json!({"type": "image", "mimeType": media_type, "data": BASE64_STANDARD.encode(&self.body)})
+            }
+            (None, _) => {
+                let resource = json!({"uri": "roost:response", "mimeType": media_type, "blob": BASE64_STANDARD.encode(&self.body)});
+                json!({"type": "resource", "resource": resource})
+            }
+        };
+        json!({"content": [content], "isError": is_error, "status_code": status.as_u16()})
+    }
+}
