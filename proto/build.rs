@@ -4,7 +4,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
 
-const FILES: [&str; 8] = ["daemon", "integrations", "models", "mounts", "owner", "sessions", "stores", "tools"];
+const FILES: [&str; 9] =
+    ["agents", "daemon", "integrations", "models", "mounts", "owner", "sessions", "stores", "tools"];
 
 /// Fields that hold an enum, which prost keeps as a number and JSON shows by name.
 const ENUM_FIELDS: [(&str, &str); 8] = [
@@ -32,7 +33,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         .enum_attribute(".roost.v1", r#"#[serde(rename_all = "snake_case")]"#)
         .enum_attribute(".roost.v1.Update.kind", r#"#[serde(tag = "type")]"#)
         .field_attribute("Update.kind", "#[serde(flatten)]");
-    for field in ["Update.seq", "Update.at"] {
+    for field in [
+        "Update.seq",
+        "Update.at",
+        "ToolCall.running_label",
+        "ToolCall.completed_label",
+        "Binding.authorization_url",
+        "Binding.revoked",
+    ] {
         builder = builder.field_attribute(field, r#"#[serde(skip_serializing_if = "Option::is_none")]"#);
     }
     for (field, name) in ENUM_FIELDS {

@@ -6,11 +6,17 @@ mod suite {
     mod access;
     mod agent;
     mod approvals;
+    mod bindings;
     mod clients;
+    mod connections;
+    mod content;
     mod context;
+    pub mod corpus;
     mod daemon;
     mod doors;
     mod durability;
+    mod examples;
+    mod hooks;
     mod http;
     mod integrations;
     mod mounted_tools;
@@ -19,17 +25,22 @@ mod suite {
     mod openapi;
     mod owner;
     mod providers;
+    mod questions;
     mod reload;
     mod remote;
     mod routing;
+    mod scripts;
     mod service;
     mod sessions;
     mod stores;
     mod story;
+    mod subagents;
+    mod triggers;
     mod versions;
 }
 
 mod with_peers {
+    mod answering;
     mod approving;
     mod browser;
     mod conformance;
@@ -37,6 +48,7 @@ mod with_peers {
     mod grpcurl;
     mod llama;
     mod other_user;
+    mod pgvector;
     mod systemd;
     mod terminal;
     mod toon;

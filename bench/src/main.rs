@@ -2,6 +2,7 @@
 //!
 //! Every measurement checks the answer that it timed.
 
+mod agents;
 mod floors;
 mod gateway;
 mod measure;
@@ -23,8 +24,8 @@ fn main() -> Result {
     let model = MockModel::instant();
     let roost = roost::Roost::new(&model)?;
     let only = env::args().nth(1);
-    if only.as_deref().is_some_and(|only| !["sessions", "gateway"].contains(&only)) {
-        return Err("ONLY is `sessions` or `gateway`".into());
+    if only.as_deref().is_some_and(|only| !["sessions", "gateway", "agents"].contains(&only)) {
+        return Err("ONLY is `sessions`, `gateway` or `agents`".into());
     }
     let is_wanted = |part: &str| only.as_deref().is_none_or(|only| only == part);
     if is_wanted("sessions") {
@@ -35,6 +36,9 @@ fn main() -> Result {
     }
     if is_wanted("gateway") {
         println!("{}\n", gateway::compare(&installed, &roost)?);
+    }
+    if is_wanted("agents") {
+        println!("{}\n", agents::compare(&roost)?);
     }
     Ok(())
 }

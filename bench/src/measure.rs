@@ -56,3 +56,27 @@ pub fn table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> Tab
     table.load_style(presets::ASCII_MARKDOWN).set_header(headings).add_rows(rows);
     table
 }
+
+/// One figure of roost's, beside the one that it is judged against.
+pub struct Row {
+    pub measure: &'static str,
+    pub own: f64,
+    pub other: f64,
+    pub against: &'static str,
+    pub target: &'static str,
+}
+
+impl Row {
+    pub fn table(rows: impl Iterator<Item = Self>) -> Table {
+        let cells = |Self { measure, own, other, against, target }| {
+            let ratio = format!("{}x", number(own / other));
+            [measure.into(), number(own), number(other), against.into(), ratio, target.into()]
+        };
+        table(["Measure", "roost", "Other", "The other is", "roost ÷ other", "Target"], rows.map(cells).collect())
+    }
+
+    /// Against a limit.
+    pub fn under(measure: &'static str, own: f64, limit: f64) -> Self {
+        Self { measure, own, other: limit, against: "the limit", target: "under 1x" }
+    }
+}

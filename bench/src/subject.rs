@@ -52,6 +52,12 @@ impl Server {
         Ok(server)
     }
 
+    pub fn threads_named(&self, name: &str) -> Result<usize> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))?.flatten();
+        let names = threads.filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok());
+        Ok(names.filter(|own| own.trim() == name).count())
+    }
+
     /// Proportional set size.
     pub fn megabytes(&self) -> Result<f64> {
         let rollup = fs::read_to_string(format!("/proc/{}/smaps_rollup", self.0.id()))?;

@@ -4,7 +4,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{
     chat,
-    commands::{agent, aliases, daemon, dev, env, logs, model, mounts, sessions, stores},
+    commands::{
+        agent, aliases, automations, connections, corpus, daemon, dev, env, logs, model, mounts, sessions, stores,
+    },
     gateway,
     output::{Format, Output},
     service,
@@ -22,8 +24,8 @@ Start here:
   roost attach             pick the session up in another terminal
 
 Commands:
-  Agents      init, check, dev, model
-  Talking     chat, attach, sessions, stores
+  Agents      init, check, dev, model, connections, corpus
+  Talking     chat, attach, sessions, stores, automations
   Mounts      ps, start, stop, restart, rm, logs, env
   Tools       integrations, tools, mcp, auth
   Your say    approvals, owner, keys, audit
@@ -70,6 +72,13 @@ pub enum Command {
     Sessions(sessions::Command),
     /// Read the rows of an agent's stores
     Stores(stores::Args),
+    /// List an agent's unattended runs, or start one
+    Automations(automations::Args),
+    /// Declare an agent's outside services, and log in to them
+    Connections(connections::Args),
+    /// Index an agent's reference knowledge
+    #[command(subcommand)]
+    Corpus(corpus::Command),
     /// List the mounts and their health
     Ps,
     /// Start a stopped mount

@@ -19,7 +19,8 @@ use std::process::ExitCode;
 
 use crate::{
     commands::{
-        agent, aliases, completions, daemon as daemon_commands, dev, env, logs, model, mounts, sessions, stores,
+        agent, aliases, automations, completions, connections, corpus, daemon as daemon_commands, dev, env, logs,
+        model, mounts, sessions, stores,
     },
     error::{Error, Result},
     grammar::{Cli, Command},
@@ -66,6 +67,9 @@ async fn run(cli: Cli) -> Result {
         Command::Attach(args) => chat::attach(out, args).await,
         Command::Sessions(command) => sessions::run(out, command).await,
         Command::Stores(args) => stores::run(out, args).await,
+        Command::Automations(args) => automations::run(out, args).await,
+        Command::Connections(args) => connections::run(out, args).await,
+        Command::Corpus(command) => corpus::run(out, command).await,
         Command::Ps => mounts::ps(out).await,
         Command::Start(name) => mounts::start(out, name).await,
         Command::Stop(name) => mounts::stop(out, name).await,

@@ -201,7 +201,10 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
 }
 
 pub fn local_time(time: Option<roost_proto::Timestamp>) -> String {
-    jiff::Timestamp::from(time.unwrap_or_default()).to_zoned(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+    jiff::Timestamp::from(time.unwrap_or_default())
+        .to_zoned_datetime(jiff::tz::TimeZone::system())
+        .strftime("%F %T")
+        .to_string()
 }
 
 pub fn ago(time: Option<roost_proto::Timestamp>) -> String {

@@ -60,9 +60,15 @@ fn a_directory_that_is_no_agent_says_how_to_make_one() {
 #[test]
 fn start_up_checks_cover_both_roots() {
     let mut world = World::new();
-    world.write("notes/tools/a/tool.json", r#"{"env": ["TOOL_TOP"]}"#);
-    world.write("notes/amodal/tools/b/tool.json", r#"{"env": ["TOOL_INNER", "IS_SET"]}"#);
-    world.write("notes/connections/c/spec.json", r#"{"auth": {"token": "env:CONNECTION_TOP"}}"#);
+    world.write("notes/tools/a/tool.json", r#"{"description": "d", "env": ["TOOL_TOP"]}"#);
+    world.write("notes/amodal/tools/b/tool.json", r#"{"description": "d", "env": ["TOOL_INNER", "IS_SET"]}"#);
+    for tool in ["tools/a", "amodal/tools/b"] {
+        world.write(&format!("notes/{tool}/handler.ts"), "export default () => 1;");
+    }
+    world.write(
+        "notes/connections/c/spec.json",
+        r#"{"baseUrl": "http://127.0.0.1:1", "auth": {"type": "bearer", "token": "env:CONNECTION_TOP"}}"#,
+    );
     world.write("notes/amodal/connections/d/spec.json", r#"{"baseUrl": "env:CONNECTION_INNER"}"#);
     world.write("notes/package.json", r#"{"dependencies": {"left-pad": "1"}}"#);
     let ran = world.set("IS_SET", "yes").run("dev -d notes --port 0 --model claude-x");
@@ -99,7 +105,18 @@ fn a_model_is_told_of_both_roots_and_only_of_its_own_grants() {
         ]
     );
     let seen = world.model.last();
-    assert_eq!(seen.tools, ["load_knowledge", "store__notes__get", "store__notes__list", "store__notes__query"]);
+    assert_eq!(
+        seen.tools,
+        [
+            "load_knowledge",
+            "store__notes__get",
+            "store__notes__list",
+            "store__notes__query",
+            "ask_choice",
+            "read_spilled_result",
+            "stop_execution"
+        ]
+    );
     let places = ["Be a clerk.", "Stamp it.", "Open at nine.", "# Stores"].map(|part| seen.system.find(part).unwrap());
     assert!(places.is_sorted());
     assert_lacks(&seen.system, "Goes through the open to-dos");
@@ -160,7 +177,7 @@ fn markdown_as_people_write_it_loads() {
             && seen.system.contains("Use when: asked")
             && !seen.system.contains("skills:")
     );
-    assert_eq!(seen.tools, ["load_knowledge"]);
+    assert_eq!(seen.tools, ["load_knowledge", "ask_choice", "read_spilled_result", "stop_execution"]);
     world.ok("chat --agent ruled hello");
     assert_has(world.model.last().system, "Be ruled.");
 }

@@ -58,17 +58,17 @@ fn compaction_stops_when_nothing_shrinks() {
 }
 
 #[test]
-fn a_large_tool_result_is_cut_for_the_model_and_kept_in_the_log() {
+fn a_large_tool_result_spills_for_the_model_and_is_kept_in_the_log() {
     let (world, api) = World::mounted();
     api.ok("POST /api/stores/notes", json!({"slug": "big", "text": "é".repeat(100_000)}));
     let get = Reply::call("store__notes__get", json!({"key": "big"}));
     world.model.script([get.clone(), Reply::text("Read.")]);
     assert_eq!(text(&world.json("chat read")["tool_calls"][0]["output"]["text"]).len(), 200_000);
     let Some(Part::Result(given)) = world.model.last().parts.pop() else { panic!("no result was given") };
-    assert!(given.chars().count() < 20_100 && given.contains("Cut here"));
+    assert!(given.chars().count() < 20_100 && given.contains("read_spilled_result"));
 
     world.model.limit_context(30_000);
-    world.model.script([get]);
+    world.model.script(vec![get; 4]);
     assert_has(world.ok("chat 'read it in a turn that overflows'"), "echo: This summary");
 }
 

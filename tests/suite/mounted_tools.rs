@@ -54,7 +54,7 @@ fn a_call_that_was_running_at_a_kill_is_not_run_again() {
     world.as_owner(&format!("approvals approve {}", world.pending()));
     wait_until("the call", || upstream.call_count() == 1);
     world.kill_daemon();
-    assert_has(world.ok("attach --until-idle"), "its outcome is unknown");
+    assert_has(world.ok("attach --until-idle"), "the outcome of this call is unknown");
     assert_eq!(upstream.call_count(), 1);
 }
 

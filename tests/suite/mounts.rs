@@ -183,16 +183,18 @@ fn only_variables_that_the_agent_names_are_saved_and_none_is_readable() {
     let mut world = World::new();
     world.set("MODEL", "from-the-first-terminal").ok("daemon start");
     world.env.remove("MODEL");
-    world.write("notes/tools/a/tool.json", r#"{"env": ["NAMED"]}"#);
+    world.write("notes/tools/a/tool.json", r#"{"description": "d", "env": ["NAMED"]}"#);
+    world.write("notes/tools/a/handler.ts", "export default () => 1;");
     world.set("NAMED", "named-secret").set("UNRELATED", "x").set("GEMINI_API_KEY", KEY).dev("notes");
     assert_eq!(world.json("ps")[0]["model"], "google/gemini-3.6-flash");
     assert_eq!(world.piped("env set TYPED", "typed-secret\n").code, 0);
-    assert_eq!(column(&world.json("env list"), "name"), ["GEMINI_API_KEY", "NAMED", "TYPED"]);
+    // A script may run programs, which need HOME and PATH.
+    assert_eq!(column(&world.json("env list"), "name"), ["GEMINI_API_KEY", "HOME", "NAMED", "PATH", "TYPED"]);
 
     world.env.remove("NAMED");
     world.dev("notes");
     world.kill_daemon();
-    assert_eq!(column(&world.json("env list"), "name"), ["GEMINI_API_KEY", "TYPED"]);
+    assert_eq!(column(&world.json("env list"), "name"), ["GEMINI_API_KEY", "HOME", "PATH", "TYPED"]);
     assert_has(world.fails("env unset NAMED"), "has no saved variable NAMED");
     assert_has(world.fails("env set 'A B=c'"), "cannot name a variable");
     for bytes in world.files("home").values() {

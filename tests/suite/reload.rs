@@ -17,8 +17,12 @@ fn every_kind_of_content_reloads_in_both_roots() {
         world.edit(&format!("{root}/skills/{name}/SKILL.md"), format!("---\nname: {name}\n---\nSteps of {name}."));
         world.edit(&format!("{root}/stores/{name}.json"), r#"{"key": "{id}", "schema": {}}"#);
         world.edit(&format!("{root}/agents/{name}/AGENT.md"), format!("---\nskills: [{name}]\n---\nPrompt of {name}."));
-        for file in ["tools/t/tool.json", "hooks/h/hook.json", "connections/c/spec.json", "evals/deep/e.md"] {
-            world.edit(&format!("{root}/{}", file.replacen('/', &format!("/{name}"), 1)), "{}");
+        for (file, content) in [
+            ("tools/t/tool.ts", "export default { description: 'd', handle: () => 1 };"),
+            ("connections/c/spec.json", r#"{"baseUrl": "http://127.0.0.1:1"}"#),
+            ("evals/deep/e.md", "# Eval: e"),
+        ] {
+            world.edit(&format!("{root}/{}", file.replacen('/', &format!("/{name}"), 1)), content);
         }
         wait_until("the agent", || column(&api.get("/api/agent")["agents"], "id").contains(&json!(name)));
         world.ok(&format!("chat --agent {name} hello"));

@@ -4,6 +4,7 @@ pub mod browser;
 mod gateway;
 mod http;
 mod process;
+mod scripted;
 pub mod tmux;
 mod world;
 
@@ -21,6 +22,7 @@ pub use self::{
     gateway::{PASSPHRASE, call},
     http::Api,
     process::{Running, signal},
+    scripted::frame,
     world::{ROOST, ROOSTD, World},
 };
 

@@ -10,32 +10,16 @@ use comfy_table::Table;
 
 use crate::{
     Result,
-    measure::{number, output, table},
+    measure::{Row, output},
     roost::Roost,
     subject::{Server, client},
 };
-
-/// One time or rate of roost's, beside the one that it is judged against.
-struct Row {
-    measure: &'static str,
-    own: f64,
-    other: f64,
-    against: &'static str,
-    target: &'static str,
-}
 
 pub fn compare(installed: &Path, roost: &Roost) -> Result<Table> {
     let _server = Server::start(roost, &client()?)?;
     as_owner(roost, "owner set")?;
     let rows = [command::measure(installed, roost)?, listing::measure(roost)?, doors::measure(installed, roost)?];
-    let cells = |Row { measure, own, other, against, target }| {
-        let ratio = format!("{}x", number(own / other));
-        [measure.into(), number(own), number(other), against.into(), ratio, target.into()]
-    };
-    Ok(table(
-        ["Measure", "roost", "Other", "The other is", "roost ÷ other", "Target"],
-        rows.into_iter().flatten().map(cells).collect(),
-    ))
+    Ok(Row::table(rows.into_iter().flatten()))
 }
 
 /// Installs an integration, and allows its tools.

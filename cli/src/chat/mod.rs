@@ -15,6 +15,7 @@ use tonic::Status;
 
 use self::follower::Follower;
 pub use self::{
+    one_shot::follow_turn,
     record::Record,
     transcript::{Transcript, ending},
 };

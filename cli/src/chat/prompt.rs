@@ -1,6 +1,6 @@
 //! The interactive prompt of `chat` and `attach`.
 
-use roost_proto::{Home, SendRequest, Session, SessionRef, Update, update::Kind};
+use roost_proto::{Choice, Home, SendRequest, Session, SessionRef, Update, update::Kind};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
@@ -24,6 +24,8 @@ struct Prompt {
     is_running: bool,
     /// The messages that were typed here, and so are on the screen already.
     typed: Vec<u64>,
+    /// What the agent last asked the user to pick from.
+    choice: Option<Choice>,
 }
 
 pub async fn chat(request: SendRequest) -> Result {
@@ -46,11 +48,25 @@ async fn resume(daemon: Daemon, session: Session, after: u64, request: SendReque
     Prompt::run(request, Some(Follower::new(daemon, session.id, after))).await
 }
 
+/// The values of the options that a line names by their numbers.
+fn picked(choice: &Choice, line: &str) -> Option<String> {
+    let value = |number: &str| Some(choice.options.get(number.parse::<usize>().ok()?.checked_sub(1)?)?.value.as_str());
+    let values: Vec<_> =
+        line.split([',', ' ']).filter(|number| !number.is_empty()).map(value).collect::<Option<_>>()?;
+    (values.len() == 1 || choice.multi).then(|| values.join(", "))
+}
+
 impl Prompt {
     async fn run(request: SendRequest, follower: Option<Follower>) -> Result {
         let (terminal, printer) = Terminal::open(Home::from_env()?.state.join("prompt-history"))?;
-        let mut prompt =
-            Self { transcript: Transcript::above(printer), request, is_running: false, follower, typed: Vec::new() };
+        let mut prompt = Self {
+            transcript: Transcript::above(printer),
+            request,
+            is_running: false,
+            follower,
+            typed: Vec::new(),
+            choice: None,
+        };
         prompt.converse(terminal).await?;
         if let Some(follower) = &prompt.follower {
             let turn = if prompt.is_running { "The turn goes on. " } else { "" };
@@ -106,7 +122,8 @@ impl Prompt {
                 self.typed.retain(|seq| *seq != update.seq());
                 return if message.queued { self.transcript.aside(Paint::Faint, "(queued)") } else { Ok(()) };
             }
-            Some(Kind::TurnStarted(_)) => self.is_running = true,
+            Some(Kind::Choice(choice)) => self.choice = Some(choice.clone()),
+            Some(Kind::TurnStarted(_)) => (self.is_running, self.choice) = (true, None),
             Some(Kind::TurnEnded(_)) => self.is_running = false,
             Some(Kind::CaughtUp(state)) => self.is_running = state.running,
             _ => {}
@@ -120,11 +137,12 @@ impl Prompt {
 
     /// Connects anew, which starts the daemon if it has gone.
     async fn send(&mut self, text: String) -> Result {
+        let text = self.choice.as_ref().and_then(|choice| picked(choice, &text)).unwrap_or(text);
         let request = SendRequest { text, session: self.session(), ..self.request.clone() };
         let daemon = Daemon::connect().await?;
         let accepted = with_model(&daemon, async || daemon.sessions().send(request.clone()).await).await?.into_inner();
         self.request.images.clear();
-        self.typed.push(accepted.seq);
+        self.typed.extend(accepted.seq);
         self.is_running = true;
         self.follower.get_or_insert_with(|| Follower::new(daemon, accepted.session_id, 0));
         Ok(())

@@ -1,6 +1,6 @@
 //! A session's updates as text for people.
 
-use roost_proto::{EndReason, Json, TurnEnded, Update, update::Kind};
+use roost_proto::{ApprovalRequested, EndReason, Json, ToolCall, ToolResult, TurnEnded, Update, update::Kind};
 
 use super::terminal::Printer;
 use crate::{
@@ -17,6 +17,10 @@ pub struct Transcript {
     is_streaming: bool,
     is_thinking: bool,
     is_mid_line: bool,
+    /// Those of the latest answer.
+    calls: Vec<ToolCall>,
+    /// A trigger made the call, so the reply that follows says what came of it.
+    is_triggered: bool,
     /// Set when there is a line editor to write above.
     printer: Option<Printer>,
 }
@@ -33,7 +37,15 @@ pub fn ending(ended: &TurnEnded) -> Option<String> {
 impl Transcript {
     /// Everything, on stdout.
     pub fn whole() -> Self {
-        Self { asides: Stream::Out, is_streaming: false, is_thinking: false, is_mid_line: false, printer: None }
+        Self {
+            asides: Stream::Out,
+            is_streaming: false,
+            is_thinking: false,
+            is_mid_line: false,
+            calls: Vec::new(),
+            is_triggered: false,
+            printer: None,
+        }
     }
 
     pub(super) fn above(printer: Printer) -> Self {
@@ -76,18 +88,62 @@ impl Transcript {
                     self.say(&answer.text)?;
                 }
                 self.end_answer()?;
-                answer.tool_calls.iter().try_for_each(|call| {
-                    self.aside(Paint::Faint, &format!("→ {} {}", call.name, json(&call.arguments)))
+                self.calls.clone_from(&answer.tool_calls);
+                self.is_triggered = answer.model.is_empty();
+                answer.tool_calls.iter().filter(|call| !call.internal).try_for_each(|call| {
+                    let usual = || format!("{} {}", call.name, json(&call.arguments));
+                    self.aside(Paint::Faint, &format!("→ {}", call.running_label.clone().unwrap_or_else(usual)))
                 })
             }
+            Some(Kind::Label(label)) => {
+                if let Some(call) = self.calls.iter_mut().find(|call| call.id == label.call_id) {
+                    call.completed_label = label.completed.clone().or(call.completed_label.take());
+                }
+                label.running.iter().try_for_each(|running| self.step(running))
+            }
+            Some(Kind::ToolLog(log)) => self.step(&log.message),
+            Some(Kind::ToolReasoning(reasoning)) => self.step(&reasoning.text),
+            Some(Kind::Subagent(step)) if !step.text.is_empty() => match (step.step.as_str(), &step.tool) {
+                ("tool_call_start", Some(tool)) => self.step(&format!("{} → {tool} {}", step.agent, step.text)),
+                ("tool_call_end", _) => self.step(&format!("{} ← {}", step.agent, step.text)),
+                _ => self.step(&format!("{}: {}", step.agent, step.text)),
+            },
+            Some(Kind::Paused(paused)) if paused.until.is_some() => {
+                self.step(&format!("sleeping until {}", output::local_time(paused.until)))
+            }
+            Some(Kind::Choice(choice)) => {
+                self.end_line()?;
+                let options =
+                    choice.options.iter().zip(1..).map(|(option, number)| format!("  {number}. {}\n", option.label));
+                self.say(&format!("{}\n{}", choice.question, options.collect::<String>()))
+            }
+            Some(Kind::ToolResult(_)) if self.is_triggered => Ok(()),
             Some(Kind::ToolResult(result)) if result.ok => {
-                self.aside(Paint::Faint, &format!("← {}", json(&result.output)))
+                match self.calls.iter().find(|call| call.id == result.call_id) {
+                    Some(call) if call.internal || call.name == "ask_choice" => Ok(()),
+                    call => self.aside(
+                        Paint::Faint,
+                        &format!(
+                            "← {}",
+                            call.and_then(|call| call.completed_label.clone()).unwrap_or_else(|| json(&result.output))
+                        ),
+                    ),
+                }
             }
-            Some(Kind::ToolResult(result)) => {
-                self.aside(Paint::Warning, &format!("← {} failed: {}", result.name, json(&result.output)))
+            Some(Kind::ToolResult(ToolResult { name, output, .. })) => {
+                let said = json(output).replacen(&format!(r#"Tool \"{name}\" failed: "#), "", 1);
+                self.aside(Paint::Warning, &format!("← {name} failed: {said}"))
             }
-            Some(Kind::ApprovalRequested(request)) if is_whole => {
-                self.aside(Paint::Warning, &format!("Approval required: {}", request.url))
+            Some(Kind::ApprovalRequested(ApprovalRequested { question, url, about, .. })) => {
+                if let Some(ToolCall { name, arguments: Some(arguments), .. }) = about {
+                    // Not clipped, since it is what the person agrees to.
+                    self.aside(Paint::Faint, &format!("  → {name} {}", arguments.text))?;
+                }
+                match question {
+                    _ if !is_whole => Ok(()),
+                    Some(question) => self.aside(Paint::Warning, &format!("{question} Answer yes or no.")),
+                    None => self.aside(Paint::Warning, &format!("Approval required: {url}")),
+                }
             }
             Some(Kind::Notice(notice)) => {
                 self.end_answer()?;
@@ -105,6 +161,11 @@ impl Transcript {
             }
             _ => Ok(()),
         }
+    }
+
+    /// What happens within a call.
+    fn step(&mut self, text: &str) -> Result {
+        self.aside(Paint::Faint, &format!("  {}", output::clipped(text, TOOL_CHARS)))
     }
 
     pub fn disconnected(&mut self) -> Result {

@@ -6,7 +6,7 @@ use std::{
     path::{self, Path},
 };
 
-use roost_proto::{CheckRequest, Problem};
+use roost_proto::{AgentDir, Problem};
 use serde_json::{Value, json};
 
 use crate::{
@@ -20,13 +20,15 @@ macro_rules! starter {
     ($($path:literal),* $(,)?) => { [$(($path, include_str!(concat!("../../../examples/notes/", $path)))),*] };
 }
 
-const STARTER: [(&str, &str); 6] = starter![
+const STARTER: [(&str, &str); 8] = starter![
     "amodal.json",
     "agents/default/AGENT.md",
     "agents/default/agent.json",
     "knowledge/this-agent.md",
     "skills/review/SKILL.md",
     "stores/notes.json",
+    "roost.d.ts",
+    "tsconfig.json",
 ];
 
 #[derive(clap::Args)]
@@ -65,7 +67,7 @@ pub fn init(out: Output, Dir { dir }: Dir) -> Result {
 }
 
 pub async fn check(out: Output, Dir { dir }: Dir) -> Result {
-    let request = CheckRequest { dir, caller: Some(caller::caller()?) };
+    let request = AgentDir { dir, caller: Some(caller::caller()?) };
     let report = Daemon::connect().await?.mounts().check(request).await?.into_inner();
     if out.is_human() {
         print_problems(&report.errors, &report.warnings);
@@ -79,6 +81,7 @@ pub async fn check(out: Output, Dir { dir }: Dir) -> Result {
             ("Stores", &report.stores),
             ("Hooks", &report.hooks),
             ("Connections", &report.connections),
+            ("Automations", &report.automations),
             ("Evals", &report.evals),
         ];
         let found = kinds.map(|(kind, names)| (kind, (report.ok && !names.is_empty()).then(|| names.join(", "))));

@@ -2,7 +2,10 @@
 
 pub mod agent;
 pub mod aliases;
+pub mod automations;
 pub mod completions;
+pub mod connections;
+pub mod corpus;
 pub mod daemon;
 pub mod dev;
 pub mod env;

@@ -15,6 +15,7 @@ use futures_util::{TryFutureExt, future::BoxFuture};
 use hyper_util::rt::TokioIo;
 use roost_proto::{
     DaemonStatus, Empty, Home, PROTOCOL, VERSION, approvals_client::ApprovalsClient, auth_client::AuthClient,
+    automations_client::AutomationsClient, connections_client::ConnectionsClient, corpus_client::CorpusClient,
     daemon_client::DaemonClient, header, integrations_client::IntegrationsClient, models_client::ModelsClient,
     mounts_client::MountsClient, owner_client::OwnerClient, sessions_client::SessionsClient,
     stores_client::StoresClient, tools_client::ToolsClient,
@@ -116,6 +117,18 @@ impl Daemon {
 
     pub fn approvals(&self) -> ApprovalsClient<Self> {
         ApprovalsClient::new(self.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn automations(&self) -> AutomationsClient<Self> {
+        AutomationsClient::new(self.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub fn connections(&self) -> ConnectionsClient<Self> {
+        ConnectionsClient::new(self.clone())
+    }
+
+    pub fn corpus(&self) -> CorpusClient<Self> {
+        CorpusClient::new(self.clone())
     }
 
     pub fn owner(&self) -> OwnerClient<Self> {

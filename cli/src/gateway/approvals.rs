@@ -36,6 +36,9 @@ pub enum Command {
         /// Also allow the tool from now on, with any arguments
         #[arg(long)]
         always: bool,
+        /// For the durable tool that asked
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
         #[command(flatten)]
         proof: Proof,
     },
@@ -78,10 +81,7 @@ pub async fn run(out: Output, command: Command) -> Result {
         Command::List { all } => {
             let list = daemon.approvals().list(ListApprovalsRequest { all }).await?.into_inner().approvals;
             let row = |approval: &Approval| {
-                let (tool, args) = (
-                    format!("{} {}", approval.integration, approval.tool),
-                    approval.args.as_ref().map_or("", |args| &args.text),
-                );
+                let (tool, args) = (subject(approval), approval.args.as_ref().map_or("", |args| &args.text));
                 [
                     format!("{:.8}", approval.id),
                     output::name_of(approval.state()),
@@ -111,15 +111,22 @@ pub async fn run(out: Output, command: Command) -> Result {
             )
             .await;
         }
-        Command::Approve { ids, always, proof } => {
-            let ids: Vec<_> = ids.into_iter().map(id_of).collect();
+        Command::Approve { ids, always, note, proof } => {
+            let (ids, mut needs_owner): (Vec<_>, _) = (ids.into_iter().map(id_of).collect(), always);
             for id in &ids {
                 let approval = daemon.approvals().get(ApprovalRef { id: id.clone() }).await?.into_inner();
+                needs_owner |= !approval.confirmation;
                 if caller::is_attended() {
                     Stream::Err.write(&format!("{}\n\n", card(&approval)))?;
                 }
             }
-            proof.given(&daemon).await?.approvals().approve(ApproveRequest { ids, always }).await?
+            match needs_owner {
+                true if note.is_some() => {
+                    return Err(crate::error::Error::new("--note goes with an agent's own questions"));
+                }
+                true => proof.given(&daemon).await?.approvals().approve(ApproveRequest { ids, always }).await?,
+                false => daemon.approvals().confirm(roost_proto::ConfirmRequest { ids, note }).await?,
+            }
         }
         Command::Deny { ids, reason } => {
             daemon.approvals().deny(DenyRequest { ids: ids.into_iter().map(id_of).collect(), reason }).await?
@@ -158,7 +165,11 @@ pub(super) fn outcome(approval: &Approval) -> String {
         _ if approval.always => "Allowed from now on:",
         _ => "Approved once:",
     };
-    format!("{verb} {} {}", approval.integration, output::clipped(&approval.tool, 200))
+    format!("{verb} {}", subject(approval))
+}
+
+fn subject(approval: &Approval) -> String {
+    output::clipped(format!("{} {}", approval.integration, approval.tool).trim_start(), 300)
 }
 
 /// With the characters spelt out that would hide or reorder text on a screen.
@@ -181,12 +192,15 @@ fn exact(json: &str) -> String {
 }
 
 pub(super) fn card(approval: &Approval) -> String {
-    let title =
-        Stream::Out.paint(Paint::Strong, &output::clipped(&format!("{} {}", approval.integration, approval.tool), 300));
+    let title = Stream::Out.paint(Paint::Strong, &subject(approval));
     let about = output::fields([
         ("From", Some(approval.caller.clone())),
         ("It says", approval.info.as_deref().map(exact)),
-        ("The tool", Some(output::clipped(&approval.description, 200)).filter(|text| !text.is_empty())),
+        (
+            if approval.confirmation { "It asks" } else { "The tool" },
+            Some(output::clipped(&approval.description, if approval.confirmation { 1000 } else { 200 }))
+                .filter(|text| !text.is_empty()),
+        ),
         ("State", Some(output::name_of(approval.state())).filter(|_| approval.state() != ApprovalState::Pending)),
         ("Reason", approval.reason.clone()),
         ("Expires", Some(output::local_time(approval.expires_at))),

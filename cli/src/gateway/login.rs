@@ -28,20 +28,11 @@ impl Login {
         let id = which.id.clone();
         if let Some(url) = &installed.authorization_url {
             let is_local = which.instance.as_ref().is_none_or(|instance| instance.url.is_none());
-            let verb = if !self.no_open && caller::open_browser(url) { "Opened" } else { "Open" };
-            let paste = if is_local {
-                " If the browser is on another machine, paste the address that it ends up at."
-            } else {
-                ""
-            };
-            Stream::Err.write(&format!(
-                "{verb} this URL to complete OAuth for {id}:\n{}\nWaiting for the login.{paste}\n",
-                output::harmless(url)
-            ))?;
+            invite(&id, url, self.no_open, is_local)?;
             let mut integrations = daemon.integrations();
             installed = tokio::select! {
                 ended = integrations.await_login(which) => ended?.into_inner(),
-                failed = take_pastes(daemon), if is_local => return failed,
+                failed = take_pastes(async |callback_url| daemon.integrations().finish_login(FinishLoginRequest { callback_url }).await), if is_local => return failed,
                 () = tokio::time::sleep(self.timeout) => {
                     let why = format!("The login to {id} was not finished within {}.", humantime::format_duration(self.timeout));
                     return Err(Error::new(why).hint(format!("try again with `roost integrations reauth {id}`")));
@@ -59,12 +50,22 @@ impl Login {
     }
 }
 
+pub fn invite(name: &str, url: &str, no_open: bool, takes_pastes: bool) -> Result {
+    let verb = if !no_open && caller::open_browser(url) { "Opened" } else { "Open" };
+    let paste =
+        if takes_pastes { " If the browser is on another machine, paste the address that it ends up at." } else { "" };
+    Stream::Err.write(&format!(
+        "{verb} this URL to complete OAuth for {name}:\n{}\nWaiting for the login.{paste}\n",
+        output::harmless(url)
+    ))
+}
+
 /// Hands over each address on stdin. It ends only by failing, since the wait for the login tells of success.
-async fn take_pastes(daemon: &Daemon) -> Result {
+pub async fn take_pastes<T>(finish: impl AsyncFn(String) -> std::result::Result<T, tonic::Status>) -> Result {
     let mut lines = caller::stdin_lines();
     while let Some(line) = lines.recv().await {
         if line.contains("://")
-            && let Err(refusal) = daemon.integrations().finish_login(FinishLoginRequest { callback_url: line }).await
+            && let Err(refusal) = finish(line).await
         {
             output::warn(refusal.message());
         }

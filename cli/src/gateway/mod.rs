@@ -8,7 +8,7 @@ mod clients;
 mod import;
 pub mod integrations;
 pub mod keys;
-mod login;
+pub mod login;
 pub mod mcp;
 pub mod owner;
 mod policy;

@@ -27,7 +27,8 @@ import { stored } from "./storage.js";
 
 /**
  * @typedef {{mimeType: string, data: string}} ImageUpload `data` is base64.
- * @typedef {{id: string, name: string, arguments: unknown}} ToolCall
+ * @typedef {{id: string, name: string, arguments: unknown, running_label?: string | null,
+ *   completed_label?: string | null, internal: boolean}} ToolCall
  * @typedef {"completed" | "cancelled" | "interrupted" | "failed" | "max_rounds" | "output_limit"
  *   | "budget_exceeded"} EndReason
  *
@@ -38,11 +39,20 @@ import { stored } from "./storage.js";
  * @typedef {{type: "tool_result", call_id: string, name: string, ok: boolean, output: unknown,
  *   duration_ms: number}} ToolResult
  * @typedef {{type: "approval_requested", call_id: string, approval_id: string,
- *   url: string}} ApprovalRequested
+ *   url: string, question?: string | null, about?: ToolCall | null}} ApprovalRequested
+ * @typedef {{type: "label", call_id: string, running?: string | null,
+ *   completed?: string | null}} Label
+ * @typedef {{type: "choice", call_id: string, question: string,
+ *   options: {label: string, value: string}[], multi: boolean}} Choice
+ * @typedef {{call_id: string} & ({type: "tool_log", tool: string, message: string}
+ *   | {type: "tool_reasoning", text: string}
+ *   | {type: "subagent", agent: string, step: string, tool?: string | null, text: string})} ToolStep
  * @typedef {{type: "turn_ended", reason: EndReason, error: string | null}} TurnEnded
  *
  * @typedef {{seq: number, at: string} & (UserMessage | AssistantMessage | ToolResult | TurnEnded
- *   | ApprovalRequested
+ *   | ApprovalRequested | Label | Choice | ToolStep
+ *   | {type: "paused", call_id: string, until?: string | null}
+ *   | {type: "resumed", call_id: string}
  *   | {type: "turn_started", agent: string, through: number}
  *   | {type: "joined", through: number}
  *   | {type: "notice", message: string}
@@ -125,7 +135,8 @@ export async function listSessions(limit) {
 
 /**
  * @param {{message: string, session_id?: string, agent?: string, images?: ImageUpload[]}} body
- * @returns {Promise<{session_id: string, seq: number}>}
+ * @returns {Promise<{session_id: string, seq: number | null}>} `seq` is null for a yes or a no that
+ *   answered a question, which does not become an event.
  */
 export async function sendMessage(body) {
   return (await request("POST", "/sessions/messages", { body })).json();

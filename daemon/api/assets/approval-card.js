@@ -10,11 +10,12 @@ const HOLD_MS = 500;
 
 /** @param {Approval} approval */
 export function nameOf({ integration, tool }) {
-  return visibleText(`${integration} · ${tool}`);
+  return visibleText(integration ? `${integration} · ${tool}` : tool);
 }
 
 /** @param {Approval} approval */
-export function outcomeOf({ state, always, reason }) {
+export function outcomeOf({ state, always, reason, confirmation }) {
+  if (confirmation && (state === "approved" || state === "consumed")) return "Confirmed";
   const approved = always ? "Always allowed" : "Approved once";
   return {
     pending: "",
@@ -74,8 +75,9 @@ export class ApprovalCard {
   }
 
   #build() {
-    const { id, integration, tool, caller, info, description, args_json } = this.approval;
+    const { id, integration, tool, caller, info, description, args_json, confirmation } = this.approval;
     const source = el("span", "muted", visible(integration), " · ");
+    source.hidden = !integration;
     const head = el("header", "approval-head", el("h2", "", source, visible(tool)), this.#badge);
     const facts = el("dl", "", ...fact("Caller", caller), ...fact("Caller says", info));
     const about = el(
@@ -84,7 +86,7 @@ export class ApprovalCard {
       el("summary", "", "How the tool describes itself"),
       el("div", "plain", visible(description)),
     );
-    about.hidden = !description;
+    about.hidden = !description || confirmation;
     this.#arguments.append(indented(args_json));
     this.#badge.title = `Requested ${moment(this.approval.requested_at)}`;
     this.#reason.placeholder = "Reason (optional)";
@@ -107,6 +109,15 @@ export class ApprovalCard {
       this.#outcome,
       this.#problem,
     );
+    if (!confirmation) return;
+    this.element.classList.add("confirmation");
+    head.after(el("p", "question plain", visible(description)));
+    // It may wait for weeks, which the badge only counts roughly.
+    if (this.approval.state === "pending") {
+      facts.append(el("dt", "", "Expires"), el("dd", "", moment(this.approval.expires_at)));
+    }
+    approve.textContent = "Yes";
+    deny.textContent = "No";
   }
 
   get reason() {
@@ -131,7 +142,7 @@ export class ApprovalCard {
   update(approval) {
     this.approval = approval;
     this.element.dataset.state = approval.state;
-    this.#buttons.always.hidden = !approval.can_always;
+    this.#buttons.always.hidden = !approval.can_always || approval.confirmation;
     this.#controls.hidden = approval.state !== "pending" && !this.isTyping;
     showText(this.#outcome, outcomeOf(approval));
     if (approval.state !== "pending") this.showProblem("");

@@ -10,7 +10,9 @@ import { request } from "./owner.js";
  * @property {string} args_json The exact arguments.
  * @property {string | null} info What the caller says it wants.
  * @property {string} caller
- * @property {string} description The tool's.
+ * @property {string} description The tool's, or a confirmation's question.
+ * @property {boolean} confirmation An agent asks this for itself, so it needs no owner and has no
+ *   `integration`.
  * @property {"pending" | "approved" | "denied" | "expired" | "consumed"} state
  * @property {boolean} always
  * @property {boolean} can_always
@@ -43,15 +45,13 @@ export async function getApproval(id) {
 }
 
 /**
- * @param {string} id
+ * @param {Approval} approval
  * @param {Decision} decision
  * @param {string} reason Goes with a denial, unless it is empty.
  * @returns {Promise<Approval>}
  */
-export async function decide(id, decision, reason) {
-  const [verb, body] =
-    decision === "deny"
-      ? ["deny", { reason: reason || undefined }]
-      : ["approve", { always: decision === "always" }];
+export async function decide({ id, confirmation }, decision, reason) {
+  const [yes, terms] = confirmation ? ["confirm", {}] : ["approve", { always: decision === "always" }];
+  const [verb, body] = decision === "deny" ? ["deny", { reason: reason || undefined }] : [yes, terms];
   return (await request("POST", `${approvalPath(id)}/${verb}`, { body })).json();
 }

@@ -166,9 +166,9 @@ async function signOut() {
  * @returns {Promise<Approval | null>} Null if the owner did not sign in.
  */
 async function submit({ approval, reason }, decision) {
-  if (decision === "deny" || ownerToken.get()) {
+  if (decision === "deny" || approval.confirmation || ownerToken.get()) {
     try {
-      return await api.decide(approval.id, decision, reason);
+      return await api.decide(approval, decision, reason);
     } catch (error) {
       if (statusOf(error) !== 401) throw error;
       void loadOwner();
@@ -176,7 +176,7 @@ async function submit({ approval, reason }, decision) {
   }
   const verb = { approve: "approve", always: "always allow", deny: "deny" }[decision];
   const signedIn = await askToSignIn(`Signing in will ${verb} ${nameOf(approval)}.`);
-  return signedIn ? api.decide(approval.id, decision, reason) : null;
+  return signedIn ? api.decide(approval, decision, reason) : null;
 }
 
 /**

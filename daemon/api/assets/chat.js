@@ -133,7 +133,7 @@ function noteBreak(error) {
  * @returns {OpenSession}
  */
 function follow(id) {
-  const transcript = new Transcript(page.transcript);
+  const transcript = new Transcript(page.transcript, (message) => send(message, []));
   /** Whether events are news, as opposed to a replay. */
   let live = false;
   /** @type {OpenSession} */
@@ -178,7 +178,8 @@ function announce(event) {
   let text = "";
   if (event.type === "assistant") text = event.text;
   else if (event.type === "notice") text = event.message;
-  else if (event.type === "approval_requested") text = "A tool call is waiting for approval.";
+  else if (event.type === "approval_requested") text = event.question ?? "A tool call is waiting for approval.";
+  else if (event.type === "choice") text = event.question;
   else if (event.type === "turn_ended") text = `${ending(event)} ${event.error ?? ""}`;
   if (!text.trim()) return;
   const line = page.announcer.appendChild(el("p", "", text));
@@ -275,12 +276,14 @@ function useKey(key) {
  */
 async function send(message, images) {
   const from = session;
+  const question = from?.transcript.question;
   const accepted = await api.sendMessage({
     message,
     session_id: existing()?.id,
     agent: agent.addressee,
     images: images.length > 0 ? images : undefined,
   });
+  if (question && accepted.seq === null) from.transcript.answered(question);
   // A reader who has moved to another session in the meantime stays there.
   if (session !== from) return;
   go(accepted.session_id);

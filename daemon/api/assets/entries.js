@@ -1,11 +1,8 @@
 // The elements that a transcript is made of.
 
-/** @import { AssistantMessage, EndReason, ToolResult, TurnEnded, UserMessage } from "./api.js" */
+/** @import { AssistantMessage, EndReason, TurnEnded, UserMessage } from "./api.js" */
 import { el } from "./dom.js";
-import { duration, size } from "./format.js";
-
-const PREVIEW_CHARS = 200;
-const CLIP_CHARS = 10_000;
+import { size } from "./format.js";
 
 /** @type {Record<EndReason, string>} */
 const ENDINGS = {
@@ -90,64 +87,4 @@ export function turnEnd(event, facts) {
   if (event.error) element.append(el("div", "plain", event.error));
   element.append(el("div", "facts", facts.filter(Boolean).join(" · ")));
   return element;
-}
-
-/**
- * A labelled JSON value. A long one is clipped until the reader asks for all of it.
- * @param {string} label
- * @param {unknown} value
- */
-function labelled(label, value) {
-  const text = typeof value === "string" ? value : JSON.stringify(value ?? null, null, 2);
-  const block = el("pre", "", text.slice(0, CLIP_CHARS));
-  const section = el("div", "tool-part", el("div", "facts", label), block);
-  if (text.length > CLIP_CHARS) {
-    const all = el("button", "quiet", `Show all ${text.length.toLocaleString()} characters`);
-    all.addEventListener("click", () => {
-      block.textContent = text;
-      all.remove();
-    });
-    section.append(all);
-  }
-  return section;
-}
-
-/** A tool call, and in time its outcome. */
-export class ToolEntry {
-  #outcome = el("span", "tool-outcome", "running");
-
-  /**
-   * @param {string} name
-   * @param {unknown} [args]
-   */
-  constructor(name, args) {
-    const json = JSON.stringify(args) ?? "";
-    const preview = el("span", "truncate", json === "{}" ? "" : json.slice(0, PREVIEW_CHARS));
-    const summary = el("summary", "", el("span", "tool-name", name), preview, this.#outcome);
-    this.element = el("details", "tool", summary);
-    this.element.dataset.state = "running";
-    if (json) this.element.append(labelled("Arguments", args));
-  }
-
-  /** @param {string | null} url Where the call can be approved. */
-  awaitApproval(url) {
-    const text = "Waiting for approval";
-    const link = { href: url, target: "_blank", rel: "noopener noreferrer" };
-    this.element.dataset.state = "waiting";
-    this.#outcome.replaceChildren(url ? Object.assign(el("a", "", text), link) : text);
-  }
-
-  /** @param {ToolResult} result */
-  finish({ ok, output, duration_ms }) {
-    this.element.dataset.state = ok ? "ok" : "failed";
-    this.element.append(labelled(ok ? "Result" : "Error", output));
-    this.element.open ||= !ok;
-    this.#outcome.textContent = (ok ? "" : "failed · ") + duration(duration_ms);
-  }
-
-  /** Marks a call whose turn ended without its result. */
-  abandon() {
-    this.element.dataset.state = "unknown";
-    this.#outcome.textContent = "outcome unknown";
-  }
 }

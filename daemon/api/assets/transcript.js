@@ -1,11 +1,15 @@
 // Turns one session's events into its transcript. An event never revisits earlier entries, so the
 // cost of a session is linear in its length.
 
-/** @import { AssistantMessage, SessionEvent, ToolResult, TurnEnded, UserMessage } from "./api.js" */
+/** @import { ApprovalRequested, AssistantMessage, Choice, SessionEvent } from "./api.js" */
+/** @import { ToolResult, TurnEnded, UserMessage } from "./api.js" */
+/** @import { Reply } from "./questions.js" */
 import { el } from "./dom.js";
-import { ToolEntry, assistantMessage, folded, message, turnEnd, userMessage } from "./entries.js";
+import { assistantMessage, folded, message, turnEnd, userMessage } from "./entries.js";
 import { duration, moment } from "./format.js";
+import { ChoiceQuestion, Confirmation } from "./questions.js";
 import { approvalUrl } from "./route.js";
+import { ToolEntry } from "./tool-entry.js";
 
 /** The answer being streamed, as plain text. */
 class Draft {
@@ -40,6 +44,7 @@ export class Transcript {
   opening = "";
 
   #root;
+  #reply;
   #log = el("div");
   #working = el("p", "working", "Working…");
   #queue = el("div");
@@ -50,11 +55,30 @@ export class Transcript {
   /** @type {{id: string, entry: ToolEntry}[]} Calls that await their result. */
   #calls = [];
   #turn = { startedAt: NaN, model: "" };
+  /** @type {Confirmation[]} The open ones, oldest first. */
+  #questions = [];
+  /** @type {ChoiceQuestion[]} Those that no message has followed. */
+  #choices = [];
 
-  /** @param {HTMLElement} root Emptied now, and filled once the replay has finished. */
-  constructor(root) {
+  /**
+   * @param {HTMLElement} root Emptied now, and filled once the replay has finished.
+   * @param {Reply} reply
+   */
+  constructor(root, reply) {
     this.#root = root;
+    this.#reply = reply;
     root.replaceChildren();
+  }
+
+  /** The question that a yes or a no would answer. */
+  get question() {
+    return this.#questions[0];
+  }
+
+  /** @param {Confirmation} question The daemon has taken an answer to it. */
+  answered(question) {
+    for (const { entry } of this.#calls) entry.answered(question);
+    this.#showWaiting();
   }
 
   /** @param {SessionEvent} event */
@@ -85,7 +109,24 @@ export class Transcript {
         this.#addAssistant(event);
         break;
       case "approval_requested":
-        this.#calls.find(({ id }) => id === event.call_id)?.entry.awaitApproval(approvalUrl(event));
+        this.#addRequest(event);
+        break;
+      case "paused":
+        this.#entry(event)?.pause(event.until);
+        break;
+      case "resumed":
+        this.#entry(event)?.resume();
+        break;
+      case "label":
+        this.#entry(event)?.relabel(event);
+        break;
+      case "tool_log":
+      case "tool_reasoning":
+      case "subagent":
+        this.#entry(event)?.addStep(event);
+        break;
+      case "choice":
+        this.#addChoice(event);
         break;
       case "tool_result":
         this.#addResult(event);
@@ -107,13 +148,25 @@ export class Transcript {
         this.loaded = true;
         break;
     }
-    this.#working.hidden = !this.running;
+    this.#showWaiting();
   }
 
   /** Forgets the streamed text. A new connection sends it again from its beginning. */
   dropDraft() {
     this.#draft?.element.remove();
     this.#draft = null;
+  }
+
+  #showWaiting() {
+    this.#questions = this.#questions.filter(({ element }) => element.parentNode);
+    // The daemon takes a yes or a no for the oldest question, whichever button sent it.
+    this.#questions.forEach((question, index) => question.enable(index === 0));
+    this.#working.hidden = !this.running || this.#questions.length > 0;
+  }
+
+  /** @param {{call_id: string}} event */
+  #entry({ call_id }) {
+    return this.#calls.find(({ id }) => id === call_id)?.entry;
   }
 
   /** @param {HTMLElement} entry */
@@ -124,6 +177,7 @@ export class Transcript {
   /** @param {UserMessage & {seq: number}} event */
   #addUser(event) {
     this.opening ||= event.text;
+    this.#closeChoices();
     const element = userMessage(event);
     if (event.queued) {
       const badge = el("span", "badge", "Queued");
@@ -145,6 +199,7 @@ export class Transcript {
   #take(through) {
     const firstLeft = this.#queued.findIndex(({ seq }) => seq > through);
     const taken = this.#queued.splice(0, firstLeft === -1 ? this.#queued.length : firstLeft);
+    if (taken.length > 0) this.#closeChoices();
     for (const { element, badge } of taken) {
       badge.remove();
       element.classList.remove("queued");
@@ -160,20 +215,45 @@ export class Transcript {
       this.#add(reasoning);
     }
     this.dropDraft();
-    this.#turn.model = event.model;
+    this.#turn.model = event.model || this.#turn.model;
     if (event.text.trim()) this.#add(assistantMessage(event));
     for (const call of event.tool_calls) {
-      const entry = new ToolEntry(call.name, call.arguments);
+      const entry = new ToolEntry(call);
       this.#calls.push({ id: call.id, entry });
       this.#add(entry.element);
     }
+  }
+
+  /** @param {ApprovalRequested} event */
+  #addRequest(event) {
+    const entry = this.#entry(event);
+    if (!entry) return;
+    const call = event.about ?? entry.call;
+    const question =
+      typeof event.question === "string" ? new Confirmation(event.question, call, this.#reply) : undefined;
+    entry.awaitApproval(approvalUrl(event), question);
+    if (!question) return;
+    this.#questions.push(question);
+    this.#add(question.element);
+  }
+
+  /** @param {Choice} event */
+  #addChoice(event) {
+    const choice = new ChoiceQuestion(event, this.#reply);
+    this.#entry(event)?.noteChoice();
+    this.#choices.push(choice);
+    this.#add(choice.element);
+  }
+
+  #closeChoices() {
+    for (const choice of this.#choices.splice(0)) choice.enable(false);
   }
 
   /** @param {ToolResult} event */
   #addResult(event) {
     const index = this.#calls.findIndex(({ id }) => id === event.call_id);
     const [call] = index === -1 ? [] : this.#calls.splice(index, 1);
-    const entry = call?.entry ?? new ToolEntry(event.name);
+    const entry = call?.entry ?? new ToolEntry({ name: event.name });
     if (!call) this.#add(entry.element);
     entry.finish(event);
   }

@@ -11,7 +11,7 @@ use roost_proto::{self as proto, EndReason, Json, MountState, SessionState, upda
 use roost_runtime::{
     Level, Result,
     mounts::Mount,
-    sessions::{Event, Exchange, Kind, Reader, Reason, State, Summary, Update},
+    sessions::{Aside, Event, Exchange, Kind, Reader, Reason, State, SubagentStep, Summary, Update},
 };
 
 pub fn problems(problems: &[roost_bundle::Problem]) -> Vec<proto::Problem> {
@@ -47,9 +47,16 @@ pub fn mount(mount: &Mount) -> proto::Mount {
             let unusable = route.unusable_fallbacks.iter().map(|why| format!("a fallback model is unusable: {why}"));
             message.warnings.extend(unusable.map(|message| proto::Problem { message, ..Default::default() }));
         }
+        Err(why) if serving.version.bundle.tools.values().any(roost_bundle::Tool::answers_messages) => {
+            message.model_problem = Some(format!("only messages that match a trigger are answered, since {why}"));
+        }
         Err(why) => message.model_problem = Some(why.to_string()),
     }
     proto::Mount { url: Some(serving.url), ..message }
+}
+
+fn tool_call(roost_model::ToolCall { id, name, arguments }: &roost_model::ToolCall) -> proto::ToolCall {
+    proto::ToolCall { id: id.clone(), name: name.clone(), arguments: Some(Json::of(arguments)), ..Default::default() }
 }
 
 pub fn session(summary: Summary, mount: &str) -> proto::Session {
@@ -127,11 +134,12 @@ fn kind(event: &Event) -> Wire {
             Wire::TurnStarted(proto::TurnStarted { agent: agent.clone(), through: *through })
         }
         Kind::Joined { through } => Wire::Joined(proto::Joined { through: *through }),
-        Kind::Assistant { answer, partial } => {
+        Kind::Assistant { answer, partial, looks } => {
             let call = |call: &roost_model::ToolCall| proto::ToolCall {
-                id: call.id.clone(),
-                name: call.name.clone(),
-                arguments: Some(Json::of(&call.arguments)),
+                running_label: looks.get(&call.id).and_then(|look| look.running.clone()),
+                completed_label: looks.get(&call.id).and_then(|look| look.completed.clone()),
+                internal: looks.get(&call.id).is_some_and(|look| look.is_internal),
+                ..tool_call(call)
             };
             Wire::Assistant(proto::AssistantMessage {
                 text: answer.text.clone(),
@@ -149,11 +157,20 @@ fn kind(event: &Event) -> Wire {
             output: Some(Json::of(&result.output)),
             duration_ms: result.duration_ms,
         }),
-        Kind::ApprovalRequested { call_id, approval_id, url } => Wire::ApprovalRequested(proto::ApprovalRequested {
-            call_id: call_id.clone(),
-            approval_id: approval_id.clone(),
-            url: url.clone(),
-        }),
+        Kind::Paused { call_id, until, .. } => {
+            Wire::Paused(proto::Paused { call_id: call_id.clone(), until: until.map(|(_, time)| time.into()) })
+        }
+        Kind::Resumed { call_id, .. } => Wire::Resumed(proto::Resumed { call_id: call_id.clone() }),
+        Kind::Aside { call_id, aside } => self::aside(call_id.clone(), aside),
+        Kind::ApprovalRequested { call_id, approval_id, url, question, about, .. } => {
+            Wire::ApprovalRequested(proto::ApprovalRequested {
+                question: question.clone(),
+                about: about.as_ref().map(tool_call),
+                call_id: call_id.clone(),
+                approval_id: approval_id.clone(),
+                url: url.clone(),
+            })
+        }
         Kind::Notice { message } => Wire::Notice(proto::Notice { message: message.clone() }),
         Kind::Compacted { summary, .. } => Wire::Compacted(proto::Compacted { summary: summary.clone() }),
         Kind::TurnEnded(ending) => Wire::TurnEnded(proto::TurnEnded {
@@ -169,6 +186,51 @@ fn kind(event: &Event) -> Wire {
             .into(),
             error: ending.error.clone(),
         }),
+    }
+}
+
+fn aside(call_id: String, aside: &Aside) -> Wire {
+    match aside {
+        Aside::Log { tool, message } => {
+            Wire::ToolLog(proto::ToolLog { call_id, tool: tool.clone(), message: message.clone() })
+        }
+        Aside::Reasoning { text } => Wire::ToolReasoning(proto::ToolReasoning { call_id, text: text.clone() }),
+        Aside::Emitted { event } => Wire::Emitted(proto::Emitted { call_id, event: Some(Json::of(event)) }),
+        Aside::Label { running, completed } => {
+            Wire::Label(proto::Label { call_id, running: running.clone(), completed: completed.clone() })
+        }
+        Aside::Choice(choice) => {
+            let options = choice
+                .options
+                .iter()
+                .map(|option| proto::ChoiceOption { label: option.label.clone(), value: option.value.clone() });
+            Wire::Choice(proto::Choice {
+                call_id,
+                question: choice.question.clone(),
+                options: options.collect(),
+                multi: choice.multi,
+            })
+        }
+        Aside::Subagent { agent, step } => Wire::Subagent(subagent_step(call_id, agent, step)),
+    }
+}
+
+pub fn subagent_step(call_id: String, agent: &str, step: &SubagentStep) -> proto::SubagentStep {
+    let (name, tool, text) = match step {
+        SubagentStep::Thought { text, .. } => ("thought", None, text.clone()),
+        SubagentStep::CallStart { tool, arguments } => ("tool_call_start", Some(tool), arguments.to_string()),
+        SubagentStep::CallEnd { tool, result, .. } => ("tool_call_end", Some(tool), result.clone()),
+        SubagentStep::Complete { text } => ("complete", None, text.clone()),
+        SubagentStep::Failed { message } => ("error", None, message.clone()),
+    };
+    let used = if let SubagentStep::Thought { usage, .. } = step { *usage } else { None };
+    proto::SubagentStep {
+        call_id,
+        agent: agent.into(),
+        step: name.into(),
+        tool: tool.cloned(),
+        text,
+        usage: used.map(usage),
     }
 }
 
@@ -189,6 +251,7 @@ pub async fn approval(gateway: &Gateway, approval: Approval) -> roost_gateway::R
         }
         .into(),
         can_always: approval.can_always(),
+        confirmation: approval.is_confirmation(),
         url: gateway.approvals.url(&approval.id),
         id: approval.id,
         integration: approval.integration,

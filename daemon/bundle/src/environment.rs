@@ -5,9 +5,13 @@ use std::{
     path::Path,
 };
 
-use crate::{dotenv, loader::Loader};
+use crate::{
+    dotenv,
+    loader::{File, Loader},
+};
 
 const MAX_WARNINGS: usize = 10;
+const FOR_COMMANDS: [&str; 4] = ["PATH", "HOME", "LANG", "TMPDIR"];
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -61,6 +65,34 @@ impl Environment {
     pub(crate) fn get_named(&mut self, name: &str) -> Option<&str> {
         self.named.insert(name.to_owned());
         self.get(name)
+    }
+
+    /// A variable that `file` declares. If it is not set, that is a warning.
+    pub(crate) fn declared(&mut self, loader: &mut Loader, file: &File, name: &str) -> Option<String> {
+        let value = self.get_named(name).map(String::from);
+        if value.is_none() {
+            loader
+                .warnings
+                .push(file.problem_with(name, format!("{name} is not set; put it in your shell or in .env")));
+        }
+        value
+    }
+
+    /// Replaces `env:NAME` with its value, or with nothing, and returns the name.
+    pub(crate) fn fill(&mut self, loader: &mut Loader, file: &File, text: &mut String) -> Option<String> {
+        let name = text.trim().strip_prefix("env:")?.trim().to_owned();
+        *text = self.declared(loader, file, &name).unwrap_or_default();
+        Some(name)
+    }
+
+    pub(crate) fn keep_for_commands(&mut self) {
+        self.named.extend(FOR_COMMANDS.map(String::from));
+    }
+
+    /// What a command gets without declaring it.
+    pub fn for_commands(&self) -> Variables {
+        let set = FOR_COMMANDS.iter().filter_map(|name| Some((name.to_string(), self.get(name)?.to_owned())));
+        [("PATH".into(), "/usr/local/bin:/usr/bin:/bin".into())].into_iter().chain(set).collect()
     }
 
     /// Whether the agent's files ask for this variable or give it a value.

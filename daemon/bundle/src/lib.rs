@@ -5,33 +5,51 @@
 //! This crate never writes to an agent directory.
 
 mod agents;
+mod automations;
+pub mod connections;
 mod dotenv;
 mod environment;
-mod inventory;
+mod evals;
+mod hooks;
 mod knowledge;
 mod loader;
 mod manifest;
 mod markdown;
+mod packages;
 mod problem;
 mod reader;
+mod scripts;
 mod skills;
 mod stores;
+mod tools;
 mod watcher;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 pub use agents::{Access, Agent, Tier};
+pub use automations::{Automation, Recipient, Schedule, Work};
+pub use connections::{Connection, Protocol};
 pub use environment::{Environment, Variable, Variables};
-pub use inventory::Inventory;
-pub use knowledge::Document;
-pub use manifest::{Manifest, ModelSlot};
+pub use hooks::{Capability, FailPolicy, Hook, Point};
+pub use knowledge::{Corpus, Document};
+pub use manifest::{EditableBy, Manifest, Memory, ModelSlot};
 pub use problem::Problem;
-pub use reader::{Footprint, Snapshot};
+pub use reader::{Footprint, Snapshot, Stamp, text_of};
 pub use skills::Skill;
 pub use stores::StoreDef;
+pub use tools::{Exposure, Secret, Tool, Trigger};
 pub use watcher::Watcher;
 
 use crate::{loader::Loader, reader::Reader};
+
+const CORPUS_VARIABLES: [&str; 6] = [
+    "AMODAL_AGENT_ID",
+    "CORPUS_DATABASE_URL",
+    "CORPUS_EMBEDDING_API_KEY",
+    "CORPUS_EMBEDDING_MODEL",
+    "CORPUS_EMBEDDING_URL",
+    "DATABASE_URL",
+];
 
 /// One version of an agent directory.
 #[derive(Debug)]
@@ -40,8 +58,16 @@ pub struct Bundle {
     pub agents: BTreeMap<String, Agent>,
     pub skills: BTreeMap<String, Skill>,
     pub knowledge: BTreeMap<String, Document>,
+    pub corpora: BTreeMap<String, Corpus>,
     pub stores: BTreeMap<String, StoreDef>,
-    pub inventory: Inventory,
+    pub tools: BTreeMap<String, Tool>,
+    /// In the order that they run.
+    pub hooks: Vec<Hook>,
+    pub connections: BTreeMap<String, Connection>,
+    pub automations: BTreeMap<String, Automation>,
+    pub evals: Vec<String>,
+    /// The modules of its tools, hooks and agents.
+    pub program: Arc<roost_script::Program>,
 }
 
 impl Bundle {
@@ -75,13 +101,29 @@ fn build(reader: Reader, cwd: &Path, saved: Variables) -> Loaded {
     let mut loader = Loader::new(reader);
     let mut environment = Environment::load(&mut loader, cwd, saved);
     let manifest = manifest::load(&mut loader, &mut environment);
-    let skills = skills::load(&mut loader);
-    let knowledge = knowledge::load(&mut loader);
-    let stores = stores::load(&mut loader);
-    let inventory = inventory::load(&mut loader, &manifest, &mut environment);
-    let agents = agents::load(&mut loader, &manifest, &skills, &stores, &inventory);
-    let Loader { reader, errors, warnings } = loader;
+    packages::add_roots(&mut loader, &manifest);
+    let (knowledge, corpora) = knowledge::load(&mut loader);
+    let tools = tools::load(&mut loader, &mut environment);
+    let mut bundle = Bundle {
+        skills: skills::load(&mut loader),
+        stores: stores::load(&mut loader),
+        hooks: hooks::load(&mut loader),
+        connections: connections::load(&mut loader, &manifest, &mut environment),
+        automations: automations::load(&mut loader, &mut environment, &tools),
+        evals: evals::load(&mut loader),
+        agents: BTreeMap::new(),
+        program: loader.program.clone(),
+        manifest,
+        knowledge,
+        corpora,
+        tools,
+    };
+    if !bundle.corpora.is_empty() {
+        CORPUS_VARIABLES.iter().for_each(|name| _ = environment.get_named(name));
+    }
+    bundle.agents = agents::load(&mut loader, &bundle);
+    let Loader { reader, errors, mut warnings, .. } = loader;
+    warnings.dedup();
     let (snapshot, footprint) = reader.finish();
-    let bundle = Bundle { manifest, agents, skills, knowledge, stores, inventory };
     Loaded { bundle, environment, errors, warnings, snapshot, footprint }
 }

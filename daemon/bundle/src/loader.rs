@@ -1,7 +1,11 @@
 //! Finding content in the two roots, parsing it, and collecting what is wrong.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
+use roost_script::Program;
 use serde::de::DeserializeOwned;
 
 use crate::{
@@ -9,13 +13,34 @@ use crate::{
     reader::{Entry, Reader},
 };
 
-/// The content roots. On a clash of names, the later one wins.
-const ROOTS: [&str; 2] = ["", "amodal/"];
+/// A directory that holds content.
+#[derive(Clone, Default)]
+pub(crate) struct Root {
+    /// Empty, or ending in `/`.
+    pub prefix: String,
+    /// What to take from it, as `kind` or `kind.name`, unless that is all.
+    pub only: Option<Vec<String>>,
+    pub is_package: bool,
+}
+
+impl Root {
+    fn offers(&self, kind: &str, item: &Item) -> bool {
+        let stem = item.name.rsplit_once('.').filter(|_| !item.is_dir).map_or(item.name.as_str(), |(stem, _)| stem);
+        let is_named = |wanted: &String| wanted == kind || wanted.split_once('.') == Some((kind, stem));
+        let is_shared = !self.is_package || !["agents", "evals", "hooks"].contains(&kind);
+        is_shared && self.only.as_ref().is_none_or(|only| only.iter().any(is_named))
+    }
+}
 
 pub(crate) struct Loader {
     pub reader: Reader,
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
+    /// On a clash of names, the later one wins.
+    pub roots: Vec<Root>,
+    pub program: Arc<Program>,
+    /// The modules that were met, with those that they import unless they have an error.
+    pub linked: HashMap<String, Option<Vec<String>>>,
 }
 
 /// A text file.
@@ -50,6 +75,7 @@ impl File {
 }
 
 /// An entry of a content directory.
+#[derive(Clone)]
 pub(crate) struct Item {
     pub path: String,
     pub name: String,
@@ -66,7 +92,15 @@ impl Item {
 
 impl Loader {
     pub fn new(reader: Reader) -> Self {
-        Self { reader, errors: Vec::new(), warnings: Vec::new() }
+        let roots = vec![Root::default(), Root { prefix: "amodal/".into(), ..Root::default() }];
+        Self {
+            reader,
+            errors: Vec::new(),
+            warnings: Vec::new(),
+            roots,
+            program: Arc::default(),
+            linked: HashMap::new(),
+        }
     }
 
     /// The value, or `None` once its problem is noted as an error.
@@ -81,6 +115,7 @@ impl Loader {
 
     /// The file of that name in a directory, in whatever case it is spelt.
     pub fn file_in(&mut self, dir: &Item, name: &str) -> Option<File> {
+        dir.is_dir.then_some(())?;
         let entries = self.list(&dir.path);
         let exact = entries.iter().find(|entry| entry.name == name);
         let entry = exact.or_else(|| entries.iter().find(|entry| entry.name.eq_ignore_ascii_case(name)))?;
@@ -106,22 +141,25 @@ impl Loader {
         items
     }
 
-    /// Loads one kind of content from both roots. `load` turns an entry into any number of named values.
+    /// Loads one kind of content from every root. `load` turns an entry into any number of named values.
     pub fn collect<T, I: IntoIterator<Item = (String, T)>>(
         &mut self,
         kind: &str,
         mut load: impl FnMut(&mut Self, &Item) -> I,
     ) -> BTreeMap<String, T> {
         let mut found = BTreeMap::new();
-        let mut origins = BTreeMap::<String, (&str, String)>::new();
-        for root in ROOTS {
-            for item in self.children(&format!("{root}{kind}")) {
+        let (roots, mut origins) = (self.roots.clone(), BTreeMap::<String, (&Root, String)>::new());
+        for root in &roots {
+            for item in
+                self.children(&format!("{}{kind}", root.prefix)).into_iter().filter(|item| root.offers(kind, item))
+            {
                 for (name, value) in load(self, &item) {
                     match origins.insert(name.clone(), (root, item.path.clone())) {
-                        Some((other_root, other)) if other_root == root => {
+                        Some((other_root, other)) if other_root.prefix == root.prefix => {
                             self.errors
                                 .push(Problem::new(&item.path, format!("{other} is named `{name}` too; rename one")));
                         }
+                        Some((other_root, _)) if other_root.is_package && !root.is_package => {}
                         Some((_, other)) => {
                             self.warnings.push(Problem::new(
                                 &other,

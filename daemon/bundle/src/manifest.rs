@@ -1,12 +1,17 @@
 //! amodal.json.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    path::{Component, Path},
+};
 
 use serde::Deserialize;
 
 use crate::{
-    Environment, Problem, Tier,
+    Environment, Problem, Secret, Tier,
+    connections::Spec,
     loader::{File, Loader},
+    packages::Package,
 };
 
 pub(crate) const FILE: &str = "amodal.json";
@@ -23,17 +28,62 @@ pub struct Manifest {
     #[serde(default)]
     models: Models,
     #[serde(default)]
-    memory: Memory,
+    pub memory: Memory,
     #[serde(default)]
-    packages: Vec<Package>,
+    runtime_app: App,
+    #[serde(default)]
+    pub(crate) mcp: Mcp,
+    #[serde(default)]
+    pub(crate) packages: Vec<Package>,
     #[serde(default, rename = "session_types")]
     pub(crate) session_types: BTreeMap<String, SessionType>,
 }
 
+#[derive(Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Memory {
+    pub enabled: bool,
+    pub editable_by: EditableBy,
+    pub max_entries: usize,
+    pub max_total_chars: usize,
+    /// Turns between reminders to save; 0 for none.
+    pub nudge_interval: usize,
+    pub session_search: bool,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self {
+            enabled: false,
+            editable_by: EditableBy::Any,
+            max_entries: 50,
+            max_total_chars: 8000,
+            nudge_interval: 10,
+            session_search: true,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EditableBy {
+    Any,
+    Admin,
+    None,
+}
+
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-struct Memory {
-    enabled: bool,
+struct App {
+    custom: bool,
+    build: Option<String>,
+    dist: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Mcp {
+    pub servers: BTreeMap<String, Secret<Spec>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -61,13 +111,6 @@ impl std::fmt::Debug for ModelSlot {
     }
 }
 
-#[derive(Debug, Deserialize)]
-#[serde(untagged, expecting = "a package must be a name, or an object with `package`")]
-enum Package {
-    Name(String),
-    Partial { package: String },
-}
-
 /// An agent in the form that came before `agents/`.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
@@ -88,8 +131,9 @@ impl Manifest {
         own.as_ref().or(self.models.main.as_ref())
     }
 
-    pub(crate) fn packages(&self) -> impl Iterator<Item = &str> {
-        self.packages.iter().map(|(Package::Name(name) | Package::Partial { package: name })| name.as_str())
+    /// The directory that a custom UI is built into, below the agent's.
+    pub fn dist(&self) -> Option<&str> {
+        self.runtime_app.custom.then(|| self.runtime_app.dist.as_deref().unwrap_or("dist"))
     }
 
     fn texts(&mut self) -> Vec<&mut String> {
@@ -121,8 +165,17 @@ pub(crate) fn load(loader: &mut Loader, environment: &mut Environment) -> Manife
         let filled = fill(&file, text, environment);
         loader.keep(filled);
     }
-    if manifest.memory.enabled {
-        loader.warnings.push(file.problem_with("memory", "this version of roost keeps no memory, so it is off"));
+    if let Some(dist) = manifest.dist() {
+        let mut parts = Path::new(dist).components().filter(|part| *part != Component::CurDir).peekable();
+        if parts.peek().is_none() || !parts.all(|part| matches!(part, Component::Normal(_))) {
+            loader.errors.push(
+                file.problem_with("dist", "all of `dist` is served, so it must be a directory inside the agent's"),
+            );
+        } else if !loader.reader.root.join(dist).join("index.html").exists() {
+            let build = manifest.runtime_app.build.as_deref().unwrap_or("npm run build");
+            let message = format!("the custom UI is not built, so the chat page is served; run `{build}`");
+            loader.warnings.push(file.problem_with("runtimeApp", message));
+        }
     }
     if manifest.name.trim().is_empty() {
         loader.errors.push(file.problem_with("name", "`name` is empty"));

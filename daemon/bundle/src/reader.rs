@@ -6,8 +6,10 @@ use std::{
     io::{self, ErrorKind},
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
+use oxc_resolver::{ResolveContext, ResolveOptions, Resolver};
 use serde::{Deserialize, Serialize};
 
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -19,13 +21,27 @@ const MAX_ENTRIES: usize = 50_000;
 pub struct Snapshot {
     files: BTreeMap<String, Arc<str>>,
     dirs: BTreeMap<String, Arc<[Entry]>>,
+    /// The paths that imports and packages were found at.
+    found: BTreeMap<String, String>,
+    /// Of the files that are too large to keep.
+    stamps: BTreeMap<String, Stamp>,
 }
+
+/// A file's size and the time of its last change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stamp(pub u64, SystemTime);
 
 impl Snapshot {
     /// The files that were added, changed or removed since `earlier`.
     pub fn changes_since<'a>(&'a self, earlier: &'a Self) -> BTreeSet<&'a str> {
         let paths = self.files.keys().chain(earlier.files.keys());
-        paths.filter(|path| self.files.get(*path) != earlier.files.get(*path)).map(String::as_str).collect()
+        let stamped = self.stamps.keys().chain(earlier.stamps.keys());
+        let restamped = stamped.filter(|path| self.stamps.get(*path) != earlier.stamps.get(*path));
+        paths
+            .filter(|path| self.files.get(*path) != earlier.files.get(*path))
+            .chain(restamped)
+            .map(String::as_str)
+            .collect()
     }
 }
 
@@ -49,6 +65,8 @@ pub(crate) struct Reader {
     footprint: Footprint,
     bytes: u64,
     entries: usize,
+    /// For `import`, and for `require`.
+    resolvers: [Option<Resolver>; 2],
 }
 
 impl Reader {
@@ -57,7 +75,15 @@ impl Reader {
     }
 
     pub fn of_snapshot(root: &Path, snapshot: Snapshot) -> Self {
-        Self { root: root.to_owned(), on_disk: false, snapshot, footprint: Footprint::default(), bytes: 0, entries: 0 }
+        Self {
+            root: root.to_owned(),
+            on_disk: false,
+            snapshot,
+            footprint: Footprint::default(),
+            bytes: 0,
+            entries: 0,
+            resolvers: [None, None],
+        }
     }
 
     pub fn finish(self) -> (Snapshot, Footprint) {
@@ -89,12 +115,50 @@ impl Reader {
         if self.bytes > MAX_TOTAL_BYTES {
             return Err(io::Error::other(format!("the agent's files exceed {} MiB in all", MAX_TOTAL_BYTES >> 20)));
         }
-        let bytes = fs::read(path)?;
-        let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-        if malformed || text.contains('\0') {
-            return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
+        text_of(&fs::read(path)?)
+    }
+
+    /// Notes how a file is now, without reading it. Its directory has been listed.
+    pub fn stamp(&mut self, path: &str) -> Option<Stamp> {
+        if self.on_disk {
+            let metadata = fs::metadata(self.root.join(path)).ok().filter(fs::Metadata::is_file)?;
+            self.snapshot.stamps.insert(path.to_owned(), Stamp(metadata.len(), metadata.modified().ok()?));
         }
-        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        self.snapshot.stamps.get(path).copied()
+    }
+
+    fn find(&mut self, key: String, look: impl FnOnce(&mut Self) -> Option<PathBuf>) -> Option<String> {
+        if self.on_disk && !self.snapshot.found.contains_key(&key) {
+            let path = look(self)?;
+            self.snapshot
+                .found
+                .insert(key.clone(), path.strip_prefix(&self.root).unwrap_or(&path).to_str()?.to_owned());
+        }
+        self.snapshot.found.get(&key).cloned()
+    }
+
+    /// A package's directory. As Node does, this looks in every directory on the way up.
+    pub fn package(&mut self, name: &str) -> Option<String> {
+        self.find(format!("package {name}"), |this| {
+            this.root.ancestors().map(|dir| dir.join("node_modules").join(name)).find(|dir| dir.is_dir())
+        })
+    }
+
+    /// The file that a script means by a specifier.
+    pub fn resolve(&mut self, from: &str, specifier: &str, is_required: bool) -> Option<String> {
+        let dir = Path::new(from).parent()?;
+        self.find(format!("{is_required} {} {specifier}", dir.display()), |this| {
+            let resolver = this.resolvers[usize::from(is_required)].get_or_insert_with(|| resolver(is_required));
+            let mut looked = ResolveContext::default();
+            let found = resolver.resolve_with_context(this.root.join(dir), specifier, None, &mut looked);
+            if found.is_err() {
+                // So that making the file, or installing the package, reloads.
+                this.footprint
+                    .files
+                    .extend(looked.missing_dependencies.into_iter().filter(|path| path.starts_with(&this.root)));
+            }
+            found.ok().map(oxc_resolver::Resolution::into_path_buf)
+        })
     }
 
     /// A directory's entries in name order, less the ignored ones. A missing directory has none.
@@ -128,6 +192,33 @@ impl Reader {
         entries.sort();
         Ok(entries)
     }
+}
+
+/// Text as people save it, with `\n` line ends.
+pub fn text_of(bytes: &[u8]) -> io::Result<String> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    if malformed || text.contains('\0') {
+        return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8"));
+    }
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() })
+}
+
+/// Packages are taken in their form for browsers, which does without Node's own modules.
+fn resolver(is_required: bool) -> Resolver {
+    let names = |names: &[&str]| names.iter().map(ToString::to_string).collect::<Vec<_>>();
+    Resolver::new(ResolveOptions {
+        condition_names: names(&["worker", "browser", if is_required { "require" } else { "import" }]),
+        main_fields: names(if is_required { &["main"] } else { &["module", "main"] }),
+        alias_fields: vec![names(&["browser"])],
+        extensions: names(&[".ts", ".js", ".mjs", ".cjs", ".json"]),
+        extension_alias: vec![
+            (".js".into(), names(&[".js", ".ts", ".tsx"])),
+            (".mjs".into(), names(&[".mjs", ".mts"])),
+        ],
+        builtin_modules: false,
+        node_path: false,
+        ..ResolveOptions::default()
+    })
 }
 
 /// Dotfiles, editors' scratch files and installed packages are never content.

@@ -13,11 +13,12 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{
-    Call, Caller, Failure, Management, Result, Verified, digest_of, secrets,
+    Call, Caller, Failure, Management, Result, Target, Verified, digest_of, secrets,
     settings::{Notice, Preferences},
 };
 
 const MAX_PENDING: usize = 200;
+const QUESTION_LIFETIME: Duration = Duration::from_hours(30 * 24);
 const MAX_TEXT_CHARS: usize = 2000;
 /// How long a request can still be looked at after it has expired.
 const KEPT: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -57,6 +58,8 @@ pub enum State {
 pub enum Verdict {
     Once(Verified),
     Always(Verified),
+    /// A yes to a confirmation, with a note.
+    Confirm(Option<String>),
     Deny(Option<String>),
 }
 
@@ -77,16 +80,22 @@ impl Approval {
 
     /// Whether its tool can be allowed from now on.
     pub fn can_always(&self) -> bool {
-        self.integration != Management::ID
+        self.integration != Management::ID && !self.is_confirmation()
+    }
+
+    /// An agent directory asks this for itself, so whoever is in its session may answer.
+    pub fn is_confirmation(&self) -> bool {
+        self.integration.is_empty()
     }
 
     /// How things stand, in words for the caller.
     pub fn message(&self) -> String {
+        let who = if self.is_confirmation() { "the user" } else { "the owner" };
         match (self.state(), &self.reason) {
-            (State::Pending, _) => "the owner has not decided yet".into(),
-            (State::Approved, _) => "the owner approved this call".into(),
-            (State::Denied, Some(reason)) => format!("the owner denied this call: {reason}"),
-            (State::Denied, None) => "the owner denied this call".into(),
+            (State::Pending, _) => format!("{who} has not decided yet"),
+            (State::Approved, _) => format!("{who} approved this call"),
+            (State::Denied, Some(reason)) => format!("{who} denied this call: {reason}"),
+            (State::Denied, None) => format!("{who} denied this call"),
             (State::Expired, _) => "the request expired, and the call was not run".into(),
             (State::Consumed, _) => "the approval has been used, so the call is not run again".into(),
         }
@@ -150,7 +159,7 @@ impl Approvals {
     /// The exact arguments, but for the token that an integration is to be installed with.
     pub async fn shown_arguments(&self, approval: &Approval) -> Result<Value> {
         let arguments = self.arguments(approval).await?;
-        Ok(if approval.can_always() { arguments } else { secrets::masked(&arguments) })
+        Ok(if approval.integration == Management::ID { secrets::masked(&arguments) } else { arguments })
     }
 
     async fn in_index(&self, index: &str, most: usize) -> Result<Vec<Approval>> {
@@ -178,6 +187,8 @@ impl Approvals {
         let binding = digest_of(json!([installation, call.tool, digest, call.arguments]));
         let _changing = self.changing.lock().await;
         let latest: Option<String> = self.store.get(&table("binding").text(&binding)).await?;
+        // Each call of an agent's own tool is confirmed by itself.
+        let latest = latest.filter(|_| !matches!(call.target, Target::Own(_)));
         let known = match call.approval.or(latest.as_deref()) {
             Some(id) => Some(self.get(id).await?).filter(|known| known.binding == binding),
             None => None,
@@ -191,16 +202,27 @@ impl Approvals {
             }
             Some((State::Expired, known)) if is_awaited => return Err(Failure::Denied(known.message())),
             Some((State::Consumed, known)) if is_awaited => return Err(Failure::Conflict(known.message())),
-            _ => self.open(Request { call, installation, digest, description }, binding).await?,
+            _ => {
+                self.open(Request { call, installation, digest, description }, binding, self.settings.get().expiry)
+                    .await?
+            }
         };
         Err(Failure::NeedsApproval { url: self.url(&approval.id), id: approval.id })
     }
 
-    async fn open(&self, request: Request<'_>, binding: String) -> Result<Approval> {
+    /// Asks a session's user a durable tool's question, which may wait far longer than a call's.
+    pub async fn ask(&self, call: Call<'_>, question: &str) -> Result<Approval> {
+        let _changing = self.changing.lock().await;
+        let request = Request { call, installation: &call.caller.mount_id, digest: "", description: question };
+        self.open(request, roost_store::random_id(20), QUESTION_LIFETIME).await
+    }
+
+    async fn open(&self, request: Request<'_>, binding: String, lifetime: Duration) -> Result<Approval> {
         let (call, now) = (request.call, Timestamp::now());
         let (waiting, lapsed): (Vec<_>, Vec<_>) =
             self.in_index("pending", usize::MAX).await?.into_iter().partition(|old| old.state() == State::Pending);
-        if waiting.len() >= MAX_PENDING {
+        let is_confirmation = call.target.integration().is_empty();
+        if waiting.iter().filter(|other| other.is_confirmation() == is_confirmation).count() >= MAX_PENDING {
             return Err(Failure::Throttled(format!("{MAX_PENDING} requests are waiting for the owner already")));
         }
         let approval = Approval {
@@ -213,7 +235,7 @@ impl Approvals {
             always: false,
             reason: None,
             requested_at: now,
-            expires_at: now + self.settings.get().expiry,
+            expires_at: now + lifetime,
             state: State::Pending,
             installation: request.installation.to_owned(),
             digest: request.digest.to_owned(),
@@ -228,7 +250,12 @@ impl Approvals {
             batch.put(approval.aged("all"), &approval.id).put(table("binding").text(&approval.binding), &approval.id);
         self.store.commit(approval.save(batch)).await?;
 
-        let (url, tool) = (self.url(&approval.id), crate::offered_name(&approval.integration, &approval.tool));
+        let url = self.url(&approval.id);
+        let tool = if is_confirmation {
+            approval.tool.clone()
+        } else {
+            crate::offered_name(&approval.integration, &approval.tool)
+        };
         self.settings.notify(Notice {
             event: "approval_pending",
             text: format!("{tool} waits for your approval: {url}"),
@@ -272,7 +299,10 @@ impl Approvals {
         // An approval that has not been spent can still be taken back.
         match (approval.state(), verdict) {
             (State::Pending, Verdict::Always(_)) if !approval.can_always() => {
-                return Err(Failure::Invalid("installing and removing can only be approved one at a time".into()));
+                return Err(Failure::Invalid("this kind of request can only be approved one at a time".into()));
+            }
+            (_, Verdict::Confirm(_)) if !approval.is_confirmation() => {
+                return Err(Failure::NotOwner("only the owner can approve a call to an integration".into()));
             }
             (State::Pending, _) => {}
             (State::Approved, Verdict::Deny(_)) if !approval.always => {}
@@ -286,10 +316,12 @@ impl Approvals {
         }
         first.await?;
         (approval.state, approval.always) = (State::Approved, matches!(verdict, Verdict::Always(_)));
-        if let Verdict::Deny(reason) = verdict {
+        if let Verdict::Deny(reason) | Verdict::Confirm(reason) = verdict {
             let reason = reason.as_deref().map(str::trim).filter(|reason| !reason.is_empty());
-            (approval.state, approval.reason) =
-                (State::Denied, reason.map(|reason| format!("{reason:.MAX_TEXT_CHARS$}")));
+            approval.reason = reason.map(|reason| format!("{reason:.MAX_TEXT_CHARS$}"));
+        }
+        if matches!(verdict, Verdict::Deny(_)) {
+            approval.state = State::Denied;
         }
         self.store.commit(approval.save(Batch::new())).await?;
         Ok(approval)
@@ -306,7 +338,7 @@ impl Approvals {
     }
 
     /// Deletes the requests of one installation, or of all.
-    pub(crate) async fn discard(&self, installation: Option<&str>) -> Result<()> {
+    pub async fn discard(&self, installation: Option<&str>) -> Result<()> {
         let _changing = self.changing.lock().await;
         let mut batch = Batch::new();
         for old in self.all().await?.iter().filter(|old| installation.is_none_or(|uid| uid == old.installation)) {

@@ -12,20 +12,21 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Arguments, Failure, Gateway, Grants, Management, Result, Toolbox,
+    Arguments, Failure, Gateway, Management, Plan, Result, Source,
     approvals::Request,
     audit::{Audit, LINGER, Outcome, Row},
     integrations::{Installation, ToolDef},
     policy::Mode,
 };
 
-const OWN_TOOL_DEADLINE: Duration = Duration::from_secs(30);
-
 /// How a call reached the gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Lane {
     Model,
+    /// A regex, an invocation or a schedule.
+    Trigger,
+    Script,
     Cli,
     Http,
     Mcp,
@@ -43,14 +44,13 @@ pub struct Caller {
     pub mount: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
-    /// The mount's id and the scope, which say whose rows a store tool reaches.
     #[serde(skip)]
-    pub partition: (String, String),
+    pub mount_id: String,
 }
 
 impl Caller {
     pub fn new(lane: Lane, key: Option<String>) -> Self {
-        Self { lane, key, mount: None, session: None, partition: Default::default() }
+        Self { lane, key, mount: None, session: None, mount_id: String::new() }
     }
 }
 
@@ -58,6 +58,8 @@ impl fmt::Display for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let lane = match self.lane {
             Lane::Model => "model",
+            Lane::Trigger => "trigger",
+            Lane::Script => "script",
             Lane::Cli => "CLI",
             Lane::Http => "HTTP",
             Lane::Mcp => "MCP",
@@ -73,8 +75,8 @@ impl fmt::Display for Caller {
 
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
-    /// An agent directory's own tools, which its grants decide on.
-    Own(&'a Toolbox, &'a Grants),
+    /// A tool of an agent directory, which decides on it by its own rules.
+    Own(&'a dyn Source),
     /// An integration, which the owner's policy decides on.
     Installed(&'a str),
     /// Installing and removing integrations, which always asks.
@@ -161,13 +163,14 @@ impl Gateway {
         let arguments =
             call.arguments.as_object().ok_or_else(|| Failure::Invalid("the arguments must be a JSON object".into()));
         match call.target {
-            Target::Own(toolbox, grants) => {
-                let unknown = || Failure::NotFound(format!("there is no tool named `{:.80}`", call.tool));
-                let tool = toolbox.get(call.tool).ok_or_else(unknown)?;
-                if !grants.allows(call.tool) {
-                    return Err(Failure::Denied(format!("this agent is not granted `{}`", call.tool)));
+            Target::Own(source) => {
+                let Plan { question, work } = source.plan(arguments?).await?;
+                // What the user has been asked stays theirs to decide, even if a new version would not ask.
+                if let Some(description) = question.as_deref().or(call.approval) {
+                    let request = Request { call, installation: &call.caller.mount_id, digest: "", description };
+                    *spent = Some(self.approvals.spend(&self.approvals.require(request).await?).await?);
                 }
-                within(OWN_TOOL_DEADLINE, tool.source.call(call.caller, arguments?)).await
+                work.await
             }
             Target::Management => {
                 let change = Management::read(self, call.tool, call.arguments)?;
@@ -237,6 +240,9 @@ impl Gateway {
     /// Runs the call that was approved, once.
     pub async fn run_approved(self: &Arc<Self>, id: &str, caller: &Caller) -> Result<Value> {
         let approval = self.approvals.get(id).await?;
+        if approval.is_confirmation() {
+            return Err(Failure::NotFound("that request belongs to an agent's session".into()));
+        }
         let arguments = self.approvals.arguments(&approval).await?;
         let target = if approval.integration == Management::ID {
             Target::Management

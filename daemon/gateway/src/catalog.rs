@@ -71,7 +71,9 @@ mod tests {
             assert!(entry.url.starts_with("https://") && !entry.methods().is_empty(), "{}", entry.id);
             assert!(entry.token.iter().all(|token| token.format.contains("{token}")), "{}", entry.id);
             assert_eq!(entry.document().is_some(), entry.openapi.is_some());
-            let parsed = entry.document().map(|text| crate::openapi::Document::parse(text, None).unwrap());
+            let parsed = entry
+                .document()
+                .map(|text| crate::openapi::Document::parse(text, None, crate::openapi::Layout::Flat).unwrap());
             assert!(parsed.is_none_or(|document| document.tools.warnings.is_empty()), "{}", entry.id);
         }
     }

@@ -8,6 +8,7 @@ pub mod approvals;
 pub mod audit;
 mod call;
 pub mod catalog;
+pub mod connections;
 mod failure;
 pub mod integrations;
 mod keyring;
@@ -31,7 +32,7 @@ use roost_store::{Store, Vault};
 use crate::{
     approvals::{Approval, Approvals, Verdict},
     audit::{Audit, Outcome},
-    integrations::Integrations,
+    integrations::{Integrations, Registry},
     keyring::Keyring,
     keys::Keys,
     owner::Owner,
@@ -43,7 +44,7 @@ pub use crate::{
     failure::{Failure, Result},
     management::Management,
     owner::Verified,
-    tool::{Arguments, Grants, Source, Tool, Toolbox, offered_name},
+    tool::{Arguments, Plan, Source, offered_name},
 };
 
 pub struct Gateway {
@@ -52,6 +53,7 @@ pub struct Gateway {
     pub keyring: Keyring,
     pub settings: Arc<Preferences>,
     pub integrations: Arc<Integrations>,
+    pub accounts: Arc<connections::Accounts>,
     pub approvals: Arc<Approvals>,
     pub audit: Audit,
 }
@@ -60,10 +62,14 @@ impl Gateway {
     pub async fn open(store: Store, vault: Vault) -> Result<Arc<Self>> {
         let settings = Arc::new(Preferences::load(vault.clone()).await?);
         let owner = Owner::load(store.clone(), vault.clone()).await?;
+        let load =
+            |registry| Integrations::load(store.clone(), vault.clone(), settings.clone(), owner.existence(), registry);
+        let (integrations, accounts) = (load(Registry::Integrations).await?, load(Registry::Accounts).await?);
         Ok(Arc::new(Self {
             keys: Keys::new(store.clone()),
             keyring: Keyring::load(vault.clone()).await?,
-            integrations: Integrations::load(store.clone(), vault.clone(), settings.clone(), owner.existence()).await?,
+            integrations,
+            accounts: connections::Accounts::new(store.clone(), accounts).into(),
             approvals: Approvals::new(store.clone(), vault, settings.clone()).into(),
             audit: Audit::spawn(store),
             owner,
@@ -87,13 +93,17 @@ impl Gateway {
                 gateway.settle(&approval.integration, Some(owner)).await?;
             }
             let outcome = match verdict {
-                Verdict::Once(_) => Outcome::Approved,
+                Verdict::Once(_) | Verdict::Confirm(_) => Outcome::Approved,
                 Verdict::Always(_) => Outcome::AlwaysAllowed,
                 Verdict::Deny(_) => Outcome::Denied,
             };
             let mut row = audit::Row::new(by, &approval.integration, &approval.tool, outcome);
             (row.approval, row.detail) = (Some(id), approval.reason.clone());
-            row.arguments = gateway.integrations.secrets_of(&approval.integration).summarise(&arguments);
+            row.arguments = gateway
+                .integrations
+                .secrets_of(&approval.integration)
+                .summarise(&arguments)
+                .filter(|_| !approval.is_confirmation());
             gateway.audit.note(row);
             gateway.audit.flush().await;
             Ok(approval)
@@ -199,7 +209,8 @@ impl Gateway {
 
     /// Stops the servers, and returns once the audit log is on disk.
     pub async fn close(&self) {
-        futures_util::future::join_all(self.integrations.all().iter().map(|installation| installation.close())).await;
+        let all = [self.integrations.all(), self.accounts.registry.all()].concat();
+        futures_util::future::join_all(all.iter().map(|installation| installation.close())).await;
         self.audit.flush().await;
     }
 }

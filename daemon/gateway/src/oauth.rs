@@ -15,7 +15,10 @@ use roost_model::network::{Network, root_cause};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::Failure;
+use crate::{
+    Failure,
+    openapi::{form_pairs, with_query},
+};
 
 /// A login is renewed at least this often, so that its refresh token does not lapse from disuse.
 const LONGEST_REST: Duration = Duration::from_hours(24);
@@ -31,6 +34,9 @@ pub struct OauthClient {
     pub client_credentials: bool,
     /// The authorization and token endpoints, for a server that does not publish them.
     pub endpoints: Option<(String, String)>,
+    pub revoke_url: Option<String>,
+    /// More for the login page, such as `access_type=offline`.
+    pub authorization_params: BTreeMap<String, String>,
 }
 
 /// A stored format.
@@ -187,6 +193,20 @@ impl Resource<'_> {
         Login::from_store(store, grant).await
     }
 
+    /// Whether the server has a way to revoke a login, and did.
+    pub async fn revoke(&self, login: &Login) -> bool {
+        let Grant { metadata, client_id, client_secret, .. } = &login.grant;
+        let published = metadata.additional_fields.get("revocation_endpoint").and_then(|url| url.as_str());
+        let Some(Ok(url)) = self.client.revoke_url.as_deref().or(published).map(Url::parse) else { return false };
+        let Ok(client) = Network::to(&url, |name| self.variables.get(name).cloned()).client() else { return false };
+        let token =
+            Tokens::of(&login.stored).and_then(|tokens| tokens.refresh_token).unwrap_or(login.access_token.clone());
+        let request =
+            client.post(url).timeout(Duration::from_secs(15)).form(&[("token", &token), ("client_id", client_id)]);
+        let request = client_secret.iter().fold(request, |request, secret| request.basic_auth(client_id, Some(secret)));
+        request.send().await.is_ok_and(|answer| answer.status().is_success())
+    }
+
     /// Fails with [`Failure::Refused`] only if the login is lost for good.
     pub async fn renew(&self, login: &Login) -> crate::Result<Login> {
         let (store, grant) = (InMemoryCredentialStore::new(), login.grant.clone());
@@ -209,6 +229,11 @@ impl Resource<'_> {
 impl Flow {
     pub fn url(&self) -> &str {
         self.session.get_authorization_url()
+    }
+
+    pub fn url_with(&self, params: &BTreeMap<String, String>) -> String {
+        let more = params.iter().filter(|(name, _)| parameter(self.url(), name).is_none());
+        with_query(self.url().into(), more.flat_map(|(name, value)| form_pairs(name, &value.as_str().into())))
     }
 
     pub async fn finish(self, callback: &Url) -> crate::Result<Login> {

@@ -1,46 +1,30 @@
 //! An agent directory's own tools, and the names under which models are offered tools.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value};
 
-use crate::{Caller, Result};
+use crate::Result;
 
 const MAX_NAME_LEN: usize = 64;
 const HASH_LEN: usize = 8;
 
 pub type Arguments = Map<String, Value>;
 
-/// What runs a tool.
-pub trait Source: Send + Sync {
-    fn call<'a>(&'a self, caller: &'a Caller, arguments: &'a Arguments) -> BoxFuture<'a, Result<Value>>;
+/// One of an agent directory's own tools, as one caller may use it.
+pub trait Source: Sync {
+    /// Refuses a call, or says what it will take. Nothing has an effect yet.
+    fn plan<'a>(&'a self, arguments: &'a Arguments) -> BoxFuture<'a, Result<Plan<'a>>>;
 }
 
-pub struct Tool {
-    pub description: String,
-    /// A JSON Schema.
-    pub parameters: Value,
-    /// Such calls may run side by side.
-    pub read_only: bool,
-    pub source: Box<dyn Source>,
+pub struct Plan<'a> {
+    /// What the user must confirm first.
+    pub question: Option<String>,
+    pub work: BoxFuture<'a, Result<Value>>,
 }
 
-/// Tools by name.
-pub type Toolbox = BTreeMap<String, Tool>;
-
-/// The tools of a toolbox that a caller may use.
-pub enum Grants {
-    All,
-    Only(BTreeSet<String>),
-}
-
-impl Grants {
-    pub fn allows(&self, tool: &str) -> bool {
-        match self {
-            Self::All => true,
-            Self::Only(tools) => tools.contains(tool),
-        }
+impl<'a> Plan<'a> {
+    pub fn of(work: impl Future<Output = Result<Value>> + Send + 'a) -> Self {
+        Self { question: None, work: Box::pin(work) }
     }
 }
 

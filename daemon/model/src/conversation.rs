@@ -76,6 +76,17 @@ impl Answer {
         Self { text, reasoning, model, ..Self::default() }
     }
 
+    /// What the runtime says or calls in a model's place.
+    pub fn of_no_model(text: String, tool_calls: Vec<ToolCall>) -> Self {
+        Self { text, tool_calls, usage: Some(Usage::default()), ..Self::default() }
+    }
+
+    /// With other text, and nothing left that holds the first.
+    pub fn reworded(self, text: String, keeps_calls: bool) -> Self {
+        let tool_calls = if keeps_calls { self.tool_calls } else { Vec::new() };
+        Self { text, tool_calls, model: self.model, usage: self.usage, ..Self::default() }
+    }
+
     /// Providers reject a message with nothing in it.
     pub fn is_blank(&self) -> bool {
         self.text.trim().is_empty() && self.tool_calls.is_empty()

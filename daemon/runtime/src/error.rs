@@ -23,6 +23,8 @@ pub enum ErrorKind {
         mount: String,
         why: Box<Unusable>,
     },
+    /// By a hook.
+    Blocked,
     Stopped,
     Internal,
 }
@@ -60,6 +62,7 @@ impl From<Failure> for Error {
         let kind = match failure {
             Failure::NotFound(_) => ErrorKind::NotFound,
             Failure::Denied(_) | Failure::Invalid(_) => ErrorKind::Invalid,
+            Failure::Conflict(_) => ErrorKind::Conflict,
             _ => ErrorKind::Internal,
         };
         Self::new(kind, failure.to_string())

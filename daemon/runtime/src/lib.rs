@@ -4,6 +4,9 @@
 //! to end on the [`Version`] that it began with. An operation that changes anything runs to its end on a task of
 //! its own, so a caller that hangs up leaves nothing half done.
 
+mod agent;
+pub mod automations;
+pub mod corpus;
 mod defaults;
 mod error;
 mod journal;
@@ -97,6 +100,16 @@ impl Runtime {
 /// The prefix of the records that go when a mount is removed.
 fn data_of(mount: &str) -> Key {
     Key::new("data").text(mount)
+}
+
+/// A template with each `{{name}}` replaced. What is put in is not looked at again.
+fn filled(template: &str, value: impl Fn(&str) -> String) -> String {
+    let mut pieces = template.split("{{");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| match piece.split_once("}}") {
+        Some((name, rest)) => text + &value(name.trim()) + rest,
+        None => text + "{{" + piece,
+    })
 }
 
 /// Runs `work` to its end even if the caller stops waiting for it.

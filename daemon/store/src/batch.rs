@@ -36,7 +36,7 @@ impl Batch {
         self.change(key, Change::Delete)
     }
 
-    /// Adds to a counter, which starts at zero.
+    /// Adds to a counter, which has no record while it is zero.
     pub fn add(self, key: Key, amount: i64) -> Self {
         self.change(key, Change::Add(amount))
     }

@@ -87,7 +87,7 @@ fn stage(records: &Records, group: &mut Writes, batch: Batch) -> Result<()> {
             Change::Delete => None,
             Change::Add(amount) => {
                 let count: i64 = current(&own, &key)?.map_or(Ok(0), |bytes| serde_json::from_slice(&bytes))?;
-                Some(encode(&(count + amount)))
+                Some(count + amount).filter(|sum| *sum != 0).map(|sum| encode(&sum))
             }
         };
         own.insert(key, value);

@@ -88,7 +88,19 @@ pub const RPCS: &[(&str, Authority)] = &[
     ("/roost.v1.Approvals/Get", User),
     ("/roost.v1.Approvals/Watch", User),
     ("/roost.v1.Approvals/Approve", Owner),
+    ("/roost.v1.Approvals/Confirm", User),
     ("/roost.v1.Approvals/Deny", User),
+    ("/roost.v1.Automations/List", User),
+    ("/roost.v1.Automations/Run", User),
+    ("/roost.v1.Connections/List", User),
+    ("/roost.v1.Connections/Configure", User),
+    ("/roost.v1.Connections/LogIn", User),
+    ("/roost.v1.Connections/FinishLogin", User),
+    ("/roost.v1.Connections/Status", User),
+    ("/roost.v1.Connections/Test", User),
+    ("/roost.v1.Connections/Disconnect", User),
+    ("/roost.v1.Connections/Unbind", User),
+    ("/roost.v1.Corpus/Index", User),
 ];
 
 const RESTART: &str = "run `roost daemon restart`; sessions and mounts carry on";

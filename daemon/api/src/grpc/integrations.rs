@@ -159,7 +159,15 @@ impl Integrations for Api {
             let installation = gateway.integrations.get(&id)?;
             let url = match token.is_some() || installation.listing.auth_method == AuthMethod::Token {
                 true => installation.replace_token(&token.unwrap_or_default()).await.map(|()| None)?,
-                false => gateway.integrations.start_login(&installation, gateway.settings.console_url()).await?,
+                false => {
+                    gateway
+                        .integrations
+                        .start_login(
+                            &installation,
+                            roost_gateway::integrations::callback(gateway.settings.console_url()),
+                        )
+                        .await?
+                }
             };
             Ok(installed(&installation, url).await)
         })
@@ -210,7 +218,7 @@ fn parse_add(request: AddRequest) -> Result<Install> {
             secret: request.client_secret,
             scopes: request.scopes,
             client_credentials: request.client_credentials,
-            endpoints: None,
+            ..OauthClient::default()
         },
         headers: request.headers.into_iter().collect::<BTreeMap<_, _>>(),
         description: request.description,

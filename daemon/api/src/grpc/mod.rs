@@ -1,5 +1,7 @@
 //! The `roost.v1` services, with gRPC health and reflection.
 
+mod agents;
+mod connections;
 mod daemon;
 mod guard;
 mod integrations;
@@ -10,14 +12,20 @@ mod sessions;
 mod stores;
 mod tools;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::{FutureExt, Stream, StreamExt, stream::BoxStream};
 use prost::Message;
+use roost_bundle::Loaded;
 use roost_gateway::{Failure, Gateway};
 use roost_model::Unusable;
 use roost_proto::{
     self as proto, MAX_REQUEST_BYTES, approvals_server::ApprovalsServer, auth_server::AuthServer,
+    automations_server::AutomationsServer, connections_server::ConnectionsServer, corpus_server::CorpusServer,
     daemon_server::DaemonServer, header, integrations_server::IntegrationsServer, models_server::ModelsServer,
     mounts_server::MountsServer, owner_server::OwnerServer, sessions_server::SessionsServer,
     stores_server::StoresServer, tools_server::ToolsServer,
@@ -69,6 +77,9 @@ pub async fn serve(
             .add_service(SessionsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
             .add_service(IntegrationsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
             .add_service(ToolsServer::new(api.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))
+            .add_service(AutomationsServer::new(api.clone()))
+            .add_service(ConnectionsServer::new(api.clone()))
+            .add_service(CorpusServer::new(api.clone()))
             .add_service(AuthServer::new(api.clone()))
             .add_service(OwnerServer::new(api.clone()))
             .add_service(ApprovalsServer::new(api.clone()))
@@ -106,6 +117,16 @@ impl Api {
     fn mount(&self, which: Option<proto::MountRef>) -> Result<Arc<Mount>, Status> {
         let which = which.unwrap_or_default();
         self.runtime.mounts().pick(which.name.as_deref(), Path::new(&which.cwd)).map_err(status)
+    }
+
+    async fn load(&self, which: Option<proto::AgentDir>, as_served: bool) -> Result<(PathBuf, Loaded), Status> {
+        let proto::AgentDir { dir, caller } = which.unwrap_or_default();
+        let proto::Caller { cwd, env } = caller.unwrap_or_default();
+        self.runtime
+            .mounts()
+            .inspect(cwd.into(), dir.as_ref(), env.into_iter().collect(), as_served)
+            .await
+            .map_err(status)
     }
 
     /// The named mount, else the one that holds the working directory, else all of them.
@@ -160,6 +181,7 @@ fn status(Error { kind, message, hint }: Error) -> Status {
     let mut status = match kind {
         ErrorKind::Invalid => Status::invalid_argument(message),
         ErrorKind::NotFound => Status::not_found(message),
+        ErrorKind::Blocked => Status::permission_denied(message),
         ErrorKind::Conflict | ErrorKind::Stopped => Status::failed_precondition(message),
         ErrorKind::Internal => Status::internal(message),
         ErrorKind::NoModel { mount, why } => {

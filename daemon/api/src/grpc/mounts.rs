@@ -3,18 +3,17 @@
 use std::{
     collections::BTreeMap,
     net::{IpAddr, Ipv4Addr},
-    path::Path,
     sync::Arc,
 };
 
 use futures_util::{StreamExt, stream};
 use roost_proto::{
-    self as proto, ChangeEnvRequest, CheckReport, CheckRequest, DevRequest, Empty, LogLine, LogsRequest, MountList,
+    self as proto, AgentDir, ChangeEnvRequest, CheckReport, DevRequest, Empty, LogLine, LogsRequest, MountList,
     MountRef, VariableList, mounts_server::Mounts,
 };
 use roost_runtime::{
     Error, Level, Line,
-    mounts::{Dev, Flags, Mount, Mounted, agent_dir},
+    mounts::{Dev, Flags, Mount, Mounted},
 };
 use roost_store::unblock;
 use tokio::sync::broadcast::error::RecvError;
@@ -28,11 +27,8 @@ impl Mounts for Api {
     type DevStream = Replies<proto::Mounted>;
     type LogsStream = Replies<LogLine>;
 
-    async fn check(&self, request: Request<CheckRequest>) -> Reply<CheckReport> {
-        let CheckRequest { dir, caller } = request.into_inner();
-        let proto::Caller { cwd, env } = caller.unwrap_or_default();
-        let dir = agent_dir(cwd.as_ref(), dir.as_ref()).map_err(status)?;
-        let loaded = unblock(move || roost_bundle::load(&dir, Path::new(&cwd), env.into_iter().collect())).await;
+    async fn check(&self, request: Request<AgentDir>) -> Reply<CheckReport> {
+        let (_, loaded) = self.load(Some(request.into_inner()), false).await?;
         let bundle = loaded.bundle;
         fn names<T>(named: BTreeMap<String, T>) -> Vec<String> {
             named.into_keys().collect()
@@ -42,13 +38,14 @@ impl Mounts for Api {
             errors: wire::problems(&loaded.errors),
             warnings: wire::problems(&loaded.warnings),
             agents: names(bundle.agents),
-            tools: bundle.inventory.tools,
+            tools: names(bundle.tools),
             skills: names(bundle.skills),
-            knowledge: names(bundle.knowledge),
+            knowledge: [names(bundle.knowledge), names(bundle.corpora)].concat(),
             stores: names(bundle.stores),
-            hooks: bundle.inventory.hooks,
-            connections: bundle.inventory.connections,
-            evals: bundle.inventory.evals,
+            hooks: bundle.hooks.into_iter().map(|hook| hook.name).collect(),
+            connections: names(bundle.connections),
+            evals: bundle.evals,
+            automations: names(bundle.automations),
         }))
     }
 

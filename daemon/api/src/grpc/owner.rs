@@ -197,6 +197,11 @@ impl Approvals for Api {
             .await
     }
 
+    async fn confirm(&self, request: Request<roost_proto::ConfirmRequest>) -> Reply<ApprovalList> {
+        let roost_proto::ConfirmRequest { ids, note } = request.into_inner();
+        reply(self.decide(&ids, Verdict::Confirm(note))).await
+    }
+
     async fn deny(&self, request: Request<DenyRequest>) -> Reply<ApprovalList> {
         let DenyRequest { ids, reason } = request.into_inner();
         reply(self.decide(&ids, Verdict::Deny(reason))).await

@@ -73,7 +73,7 @@ impl Sessions for Api {
             return Err(Status::invalid_argument("there is nothing to search for"));
         }
         let mounts = ids(&self.mounts(mount)?);
-        let found = self.runtime.sessions().search(&mounts, &words, limit_or(limit, 20)).await.map_err(status)?;
+        let found = self.runtime.sessions().search(&mounts, None, &words, limit_or(limit, 20)).await.map_err(status)?;
         let hits = found.into_iter().map(|hit| SearchHit {
             session: Some(self.describe(hit.session)),
             seq: hit.seq,
@@ -121,7 +121,7 @@ impl Api {
         let Some(id) = which.id else {
             let mount = self.mount(which.mount)?;
             let scope = mount.scope(scope).map_err(status)?;
-            let latest = sessions.list(std::slice::from_ref(&mount.id), Some(&scope), 1).await.map_err(status)?.pop();
+            let latest = sessions.latest(&mount.id, &scope).await.map_err(status)?;
             let none = || Error::not_found(format!("{} has no sessions in the scope `{scope}`", mount.record().name));
             return latest.ok_or_else(|| status(none().hint("start one with `roost chat`")));
         };
@@ -150,7 +150,7 @@ impl Api {
         };
         let images = images.into_iter().map(|image| image.data).collect();
         mount
-            .send(target, Input { text, images, options: Options { agent, ..Options::default() } })
+            .send(target, Input { text, images, options: Options { agent, is_admin: true, ..Options::default() } })
             .await
             .map_err(status)
     }

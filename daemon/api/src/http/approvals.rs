@@ -95,6 +95,14 @@ pub(super) async fn approve(
     decide(&runtime, &id, if body?.always { Verdict::Always(owner) } else { Verdict::Once(owner) }).await
 }
 
+pub(super) async fn confirm(
+    State(runtime): State<Runtime>,
+    Path(id): Path<String>,
+    Body(body): Body<Decision>,
+) -> Answer<Shown> {
+    decide(&runtime, &id, Verdict::Confirm(body?.reason)).await
+}
+
 pub(super) async fn deny(
     State(runtime): State<Runtime>,
     Path(id): Path<String>,

@@ -34,12 +34,14 @@ const FILES: &[(&str, &str)] = &files![
     "icon.svg",
     "overlays.js",
     "owner.js",
+    "questions.js",
     "route.js",
     "scroll.js",
     "sessions.js",
     "sign-in.js",
     "storage.js",
     "stream.js",
+    "tool-entry.js",
     "transcript.js",
 ];
 

@@ -8,7 +8,7 @@ use axum::{
     response::Html,
 };
 use maud::{DOCTYPE, Markup, html};
-use roost_gateway::integrations::Installation;
+use roost_gateway::integrations::{Installation, Integrations};
 use roost_proto::{Mount, Session};
 use roost_runtime::Runtime;
 
@@ -39,7 +39,15 @@ pub(super) async fn overview(State(runtime): State<Runtime>) -> Result<Html<Stri
 
 /// Where a browser comes back to after a login.
 pub(super) async fn login_callback(State(runtime): State<Runtime>, uri: Uri) -> (StatusCode, Html<String>) {
-    match runtime.gateway().integrations.finish_login(&format!("http://console{uri}")).await {
+    finish_login(&runtime.gateway().integrations, uri).await
+}
+
+pub(super) async fn account_callback(State(runtime): State<Runtime>, uri: Uri) -> (StatusCode, Html<String>) {
+    finish_login(&runtime.gateway().accounts.registry, uri).await
+}
+
+async fn finish_login(registry: &Integrations, uri: Uri) -> (StatusCode, Html<String>) {
+    match registry.finish_login(&format!("http://console{uri}")).await {
         Ok(id) => (StatusCode::OK, page(html! { h1 { (id) " is connected" } p { "You can close this tab." } })),
         Err(why) => (StatusCode::BAD_REQUEST, page(html! { h1 { "The login failed" } div.problem { (why) } })),
     }
@@ -123,7 +131,7 @@ fn session_table(sessions: &[(Session, &Mount)]) -> Markup {
     let url = |session: &Session, mount: &Mount| {
         let query =
             url::form_urlencoded::Serializer::new(String::new()).append_pair("scope_id", &session.scope).finish();
-        Some(format!("{}/?{query}#s={}", mount.url.as_ref()?, session.id))
+        Some(format!("{}/_roost/chat?{query}#s={}", mount.url.as_ref()?, session.id))
     };
     html! {
         @if sessions.is_empty() {

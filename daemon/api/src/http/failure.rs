@@ -68,6 +68,7 @@ impl From<Error> for Failure {
             ErrorKind::NotFound => Self::new(StatusCode::NOT_FOUND, "NOT_FOUND", message),
             ErrorKind::Conflict => Self::new(StatusCode::CONFLICT, "CONFLICT", message),
             ErrorKind::NoModel { .. } => Self::new(StatusCode::SERVICE_UNAVAILABLE, "NO_MODEL", message),
+            ErrorKind::Blocked => Self::new(StatusCode::FORBIDDEN, "BLOCKED", message),
             ErrorKind::Stopped => Self::new(StatusCode::SERVICE_UNAVAILABLE, "STOPPED", message),
             ErrorKind::Internal => Self::new(StatusCode::INTERNAL_SERVER_ERROR, "INTERNAL_ERROR", message),
         }

@@ -1,10 +1,12 @@
 //! HTTP: each agent's API and chat page on its own port, and the console.
 
+mod app;
 mod approvals;
 mod assets;
 mod chat;
 mod console;
 mod failure;
+mod frames;
 mod gateway;
 mod guard;
 mod markdown;
@@ -12,6 +14,7 @@ mod mcp;
 mod page;
 mod remote;
 mod request;
+mod runs;
 mod sessions;
 mod stores;
 
@@ -69,7 +72,8 @@ fn route<S: Clone + Send + Sync + 'static, T: 'static>(
 pub fn agent_routes() -> Vec<Route<Arc<Mount>>> {
     use Authority::Mount;
     vec![
-        route(Method::GET, "/", Anyone, assets::chat_page),
+        route(Method::GET, "/", Anyone, app::serve),
+        route(Method::GET, "/_roost/chat", Anyone, assets::chat_page),
         route(Method::GET, "/_roost/{file}", Anyone, assets::file),
         route(Method::GET, "/health", Mount, page::health),
         route(Method::GET, "/api/agent", Mount, page::agent),
@@ -84,6 +88,8 @@ pub fn agent_routes() -> Vec<Route<Arc<Mount>>> {
         route(Method::DELETE, "/sessions/history/{id}", Mount, sessions::remove),
         route(Method::GET, "/sessions/history/{id}/events", Mount, sessions::events),
         route(Method::POST, "/sessions/history/{id}/cancel", Mount, sessions::cancel),
+        route(Method::POST, "/api/tools/{tool}/run", Mount, runs::invoke),
+        route(Method::POST, "/webhooks/{automation}", Mount, runs::webhook),
         route(Method::GET, "/api/stores", Mount, stores::list),
         route(Method::GET, "/api/stores/{store}", Mount, stores::query),
         route(Method::POST, "/api/stores/{store}", Mount, stores::write),
@@ -105,6 +111,7 @@ fn shared_routes() -> Vec<Route<Runtime>> {
         route(Method::DELETE, "/api/owner/session", Visitor, approvals::sign_out),
         route(Method::GET, "/api/approvals/events", User, approvals::events),
         route(Method::GET, "/api/approvals/{id}", User, approvals::get),
+        route(Method::POST, "/api/approvals/{id}/confirm", User, approvals::confirm),
         route(Method::POST, "/api/approvals/{id}/deny", User, approvals::deny),
         route(Method::POST, "/api/approvals/{id}/approve", Owner, approvals::approve),
         route(Method::GET, "/api/integrations", Key, gateway::integrations),
@@ -141,8 +148,19 @@ pub fn remote_routes() -> Vec<Route<Runtime>> {
 
 /// What answers on a mount's port.
 pub fn agent(mount: Arc<Mount>) -> roost_runtime::Handler {
-    let router = router(agent_routes(), mount.clone(), Door::Agent(mount.clone()));
-    serve(router.layer(guard::cors(mount)))
+    let door = Door::Agent(mount.clone());
+    let app = app::serve.layer(from_fn_with_state((door.clone(), Anyone), guard::check)).layer(from_fn(guard::harden));
+    serve(
+        router(agent_routes(), mount.clone(), door)
+            .fallback_service(app.with_state(mount.clone()))
+            .layer(guard::cors(mount)),
+    )
+}
+
+/// What answers on the port of `connections connect`.
+pub fn login_callback(runtime: Runtime) -> roost_runtime::Handler {
+    let door = Door::Console(runtime.gateway().clone());
+    serve(router(vec![route(Method::GET, "/callback", Anyone, console::account_callback)], runtime, door))
 }
 
 /// What answers on the console's port.

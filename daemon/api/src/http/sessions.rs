@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 
 use super::{
     Connection,
-    chat::Tokens,
     failure::Plain,
+    frames::Tokens,
     markdown,
     request::{Body, Params, Scope},
 };
@@ -115,7 +115,7 @@ fn messages(events: &[Arc<Event>]) -> Vec<Message<'_>> {
         };
         match &event.kind {
             Kind::User(user) => messages.push(message("user", "user", &user.text)),
-            Kind::Assistant { answer, partial } if !answer.is_blank() => {
+            Kind::Assistant { answer, partial, .. } if !answer.is_blank() => {
                 let calls = answer.tool_calls.iter();
                 let calls = calls.map(|call| Call {
                     tool_id: &call.id,

@@ -28,6 +28,8 @@ pub struct StoreDef {
     pub shared: bool,
     /// How many earlier versions of a row are kept.
     pub history: u64,
+    /// The fields that queries filter on.
+    pub indexed: Vec<String>,
     schema: Fields,
     ttl: Option<Ttl>,
 }
@@ -42,6 +44,8 @@ struct StoreJson {
     deletable: bool,
     #[serde(default)]
     shared: bool,
+    #[serde(default)]
+    indexed: Vec<String>,
     history: Option<History>,
     ttl: Option<Ttl>,
 }
@@ -97,6 +101,7 @@ fn parse(file: &File, stem: &str) -> Result<StoreDef, Problem> {
         deletable: json.deletable,
         shared: json.shared,
         history: json.history.map_or(0, |history| history.versions),
+        indexed: json.indexed,
         schema: entity.schema,
         ttl: json.ttl,
     })

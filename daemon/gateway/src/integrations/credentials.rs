@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Installation;
+use super::{Installation, Registry};
 use crate::{
     Failure, Result, detached,
     oauth::{Login, Resource},
@@ -75,10 +75,14 @@ impl Installation {
     }
 
     pub(super) fn log_in_again(&self, why: &str) -> Failure {
-        let id = &self.listing.id;
-        Failure::Refused {
-            message: format!("{id}: {why}; log in again with `roost integrations reauth {id}`"),
-            challenge: None,
+        let message = format!("{}: {why}; log in again with `{}`", self.listing.id, self.login_command());
+        Failure::Refused { message, challenge: None }
+    }
+
+    fn login_command(&self) -> String {
+        match self.shared.registry {
+            Registry::Integrations => format!("roost integrations reauth {}", self.listing.id),
+            Registry::Accounts => format!("roost connections connect {}", self.listing.name),
         }
     }
 
@@ -92,7 +96,7 @@ impl Installation {
     }
 
     /// The token to send. `refused` is one that the server has just turned down.
-    pub(super) async fn token(self: &Arc<Self>, refused: Option<&str>) -> Result<Option<String>> {
+    pub(crate) async fn token(self: &Arc<Self>, refused: Option<&str>) -> Result<Option<String>> {
         let held = self.held();
         let login = match &held.credential {
             Credential::NotNeeded => return Ok(None),
@@ -125,7 +129,7 @@ impl Installation {
             Err(Failure::Refused { message, .. }) => {
                 self.replace_credential(Credential::Missing).await?;
                 let integration = self.listing.id.clone();
-                let text = format!("The login to {integration} is lost. Run: roost integrations reauth {integration}");
+                let text = format!("The login to {integration} is lost. Run: {}", self.login_command());
                 self.shared.settings.notify(Notice { event: "login_lost", text, integration, tool: None, url: None });
                 Err(self.log_in_again(&format!("the login is lost ({})", seen.secrets.clip(&message))))
             }

@@ -11,6 +11,9 @@ use url::Url;
 
 use crate::{Failure, Result, oauth::OauthClient, secrets::is_secret_name};
 
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+pub(super) const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AuthMethod {
@@ -60,6 +63,8 @@ pub(crate) struct Definition {
     pub oauth: OauthClient,
     /// A command's whole environment, or the proxy settings for a URL.
     pub variables: BTreeMap<String, String>,
+    /// Secrets that no name gives away.
+    pub hidden: Vec<String>,
     pub call_timeout: Duration,
     pub idle_timeout: Duration,
 }
@@ -89,6 +94,28 @@ pub enum TokenPlace {
 }
 
 impl Definition {
+    pub fn of(endpoint: Endpoint) -> Self {
+        let (headers, token_place, oauth, variables, hidden) = Default::default();
+        Self {
+            endpoint,
+            headers,
+            token_place,
+            oauth,
+            variables,
+            hidden,
+            call_timeout: CALL_TIMEOUT,
+            idle_timeout: IDLE_TIMEOUT,
+        }
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.endpoint {
+            Endpoint::Mcp(_) => Kind::RemoteMcp,
+            Endpoint::Stdio { .. } => Kind::Stdio,
+            Endpoint::Rest(_) => Kind::Rest,
+        }
+    }
+
     pub fn url(&self) -> Option<&Url> {
         match &self.endpoint {
             Endpoint::Mcp(url) | Endpoint::Rest(url) => Some(url),
@@ -145,7 +172,7 @@ impl Definition {
             .chain(objects.iter().flatten())
             .map(|(name, value)| (name.as_str(), value.as_str()))
             .chain(flags);
-        let mut found: Vec<String> = self.oauth.secret.iter().cloned().collect();
+        let mut found: Vec<String> = self.oauth.secret.iter().chain(&self.hidden).cloned().collect();
         for (_, value) in named.filter(|(name, _)| is_secret_name(name)) {
             found.extend([value, value.rsplit(' ').next().unwrap_or_default()].map(String::from));
         }

@@ -8,22 +8,20 @@ use roost_store::unblock;
 use url::Url;
 
 use super::{
-    AuthMethod, Installation, Kind, Listing, TokenPlace, ToolList,
+    AuthMethod, Installation, Listing, TokenPlace, ToolList,
     credentials::Credential,
-    definition::{Definition, Endpoint},
+    definition::{CALL_TIMEOUT, Definition, Endpoint, IDLE_TIMEOUT},
 };
 use crate::{
     Failure, Management, Result,
     catalog::{self, Client, Entry},
     oauth::OauthClient,
-    openapi::Document,
+    openapi::{Document, Layout},
     rest::Answer,
 };
 
 const MAX_ID_LEN: usize = 40;
 const MAX_REDIRECTS: usize = 5;
-const CALL_TIMEOUT: Duration = Duration::from_secs(120);
-const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// What a command gets from the shell that installed it, beyond what it is given by name.
 const INHERITED: [&str; 9] =
     ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "TERM", "TMPDIR", "NODE_EXTRA_CA_CERTS"];
@@ -186,7 +184,7 @@ impl Install {
                     .map(|token| TokenPlace::Header { name: token.header.clone(), format: token.format.clone() });
                 tools = entry
                     .document()
-                    .map(|text| Document::parse(text, None))
+                    .map(|text| Document::parse(text, None, Layout::Flat))
                     .transpose()?
                     .map(|document| document.tools);
                 let url = web_url(elsewhere.as_ref().unwrap_or(&entry.url))?;
@@ -198,7 +196,7 @@ impl Install {
                     Some(url) => fetch(url, &variables).await?,
                     None => document.clone(),
                 };
-                let document = unblock(move || Document::parse(&text, from.as_ref())).await?;
+                let document = unblock(move || Document::parse(&text, from.as_ref(), Layout::Flat)).await?;
                 let no_server = || {
                     Failure::Invalid("the document names no server with a full URL; give one with --base-url".into())
                 };
@@ -220,6 +218,7 @@ impl Install {
                 .unwrap_or_default(),
             oauth,
             variables,
+            hidden: Vec::new(),
             call_timeout: self.call_timeout.unwrap_or(CALL_TIMEOUT),
             idle_timeout: self.idle_timeout.unwrap_or(IDLE_TIMEOUT),
         };
@@ -229,11 +228,7 @@ impl Install {
             uid: uuid::Uuid::new_v4().to_string(),
             name,
             description: format!("{:.500}", self.description.clone().unwrap_or(description)),
-            kind: match definition.endpoint {
-                Endpoint::Mcp(_) => Kind::RemoteMcp,
-                Endpoint::Stdio { .. } => Kind::Stdio,
-                Endpoint::Rest(_) => Kind::Rest,
-            },
+            kind: definition.kind(),
             url: match self.origin {
                 Origin::Catalog(entry, None) => Some(entry.url.clone()),
                 _ => definition.url().map(|url| url.origin().ascii_serialization()),
@@ -263,7 +258,7 @@ impl Installation {
 }
 
 /// The request carries no credentials, so it may be sent on to anywhere.
-async fn fetch(url: &Url, variables: &BTreeMap<String, String>) -> Result<String> {
+pub(crate) async fn fetch(url: &Url, variables: &BTreeMap<String, String>) -> Result<String> {
     let failed = |why: String| Failure::Upstream(format!("the OpenAPI document cannot be fetched: {why}"));
     let mut url = url.clone();
     for _ in 0..MAX_REDIRECTS {

@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    AuthMethod, Listing, Shared, ToolDef, ToolList,
+    AuthMethod, Listing, Registry, Shared, ToolDef, ToolList,
     credentials::{Credential, Held},
     definition::{Definition, Endpoint},
 };
@@ -86,6 +86,10 @@ impl Installation {
         }
     }
 
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.definition
+    }
+
     pub fn policy(&self) -> Arc<Policy> {
         self.policy.read().clone()
     }
@@ -131,6 +135,10 @@ impl Installation {
         self.check_open()?;
         let bytes = serde_json::to_vec(&tools).map_err(|error| Failure::Internal(error.to_string()))?;
         *self.tools.write() = Some(tools.into());
+        // Nothing would delete the list of a connection that is redefined.
+        if self.shared.registry == Registry::Accounts {
+            return Ok(());
+        }
         Ok(self.shared.store.put_blob(&self.tools_blob(), bytes).await?)
     }
 
@@ -148,7 +156,7 @@ impl Installation {
         connected
     }
 
-    pub(super) async fn connect_with(self: &Arc<Self>, token: Option<String>) -> Result<Connection> {
+    pub(crate) async fn connect_with(self: &Arc<Self>, token: Option<String>) -> Result<Connection> {
         self.check_open()?;
         if matches!(self.definition.endpoint, Endpoint::Rest(_)) {
             return Ok(Connection { token, link: None });
@@ -208,7 +216,7 @@ impl Installation {
         Ok(result)
     }
 
-    async fn run_on(&self, connection: &Connection, tool: &ToolDef, arguments: &Arguments) -> Result<Value> {
+    pub(crate) async fn run_on(&self, connection: &Connection, tool: &ToolDef, arguments: &Arguments) -> Result<Value> {
         match (&connection.link, &tool.operation) {
             (Some(link), _) => link.call(tool.name(), arguments).await,
             (None, Some(operation)) => {
@@ -220,7 +228,7 @@ impl Installation {
     }
 
     /// Names the integration, says what to do, and hides what the server may have echoed.
-    pub(super) fn explain(&self, failure: Failure) -> Failure {
+    pub(crate) fn explain(&self, failure: Failure) -> Failure {
         let hide =
             |text: &str| {
                 let url = self.definition.url();
@@ -233,7 +241,12 @@ impl Installation {
         match failure {
             Failure::Upstream(why) => Failure::Upstream(format!("{id}: {}", hide(&why))),
             Failure::Refused { message, .. } if self.listing.auth_method == AuthMethod::None => {
-                Failure::Upstream(format!("{id}: {}; add it again with --auth", hide(&message)))
+                let advice = if self.shared.registry == Registry::Accounts {
+                    "see `auth` in its spec.json"
+                } else {
+                    "add it again with --auth"
+                };
+                Failure::Upstream(format!("{id}: {}; {advice}", hide(&message)))
             }
             Failure::Refused { message, .. } => self.log_in_again(&hide(&message)),
             other => other,

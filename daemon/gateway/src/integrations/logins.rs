@@ -27,9 +27,14 @@ pub(super) struct Attempt {
     outcome: watch::Sender<Option<Result<()>>>,
 }
 
+/// Where a browser comes back to at a console's address.
+pub fn callback(console: &str) -> String {
+    format!("{console}/api/auth/callback")
+}
+
 impl Integrations {
-    /// Returns the URL to open, unless the login needed no browser. `console` is where the browser comes back to.
-    pub async fn start_login(&self, installation: &Arc<Installation>, console: &str) -> Result<Option<String>> {
+    /// Returns the URL to open, unless the login needed no browser.
+    pub async fn start_login(&self, installation: &Arc<Installation>, redirect_uri: String) -> Result<Option<String>> {
         let id = &installation.listing.id;
         if installation.listing.auth_method != AuthMethod::Oauth {
             return Err(Failure::Invalid(format!("{id} does not log in with OAuth")));
@@ -41,16 +46,13 @@ impl Integrations {
             *installation.challenge.lock() = challenge;
         }
         let (held, challenge) = (installation.held(), installation.challenge.lock().clone());
-        let started = installation
-            .resource()?
-            .start(format!("{console}/api/auth/callback"), challenge, held.credential.login())
-            .await;
+        let started = installation.resource()?.start(redirect_uri, challenge, held.credential.login()).await;
         match started.map_err(|failure| installation.explain(failure))? {
             Started::Done(login) => {
                 detached(installation.clone().log_in(Credential::Login(login))).await.map(|()| None)
             }
             Started::InBrowser(flow) => {
-                let url = flow.url().to_owned();
+                let url = flow.url_with(&installation.definition.oauth.authorization_params);
                 let (state, outcome) = (parameter(&url, "state").unwrap_or_default(), watch::Sender::new(None));
                 let attempt = Attempt {
                     installation: installation.clone(),
@@ -75,7 +77,7 @@ impl Integrations {
                 "only the user can log {id} in again, with `roost integrations reauth {id}`"
             )));
         }
-        self.start_login(&installation, &self.shared.settings.public_url()).await
+        self.start_login(&installation, callback(&self.shared.settings.public_url())).await
     }
 
     /// Takes the URL that the browser was sent back to, and returns the id of the integration that is now logged in.
@@ -131,8 +133,24 @@ impl Installation {
             self.replace_credential(credential).await?;
         }
         // The login stands even if this fails, and the failure shows in the lists.
-        let _ = self.refresh().await;
+        if self.shared.registry == super::Registry::Integrations {
+            let _ = self.refresh().await;
+        }
         Ok(())
+    }
+
+    /// Forgets the login, and returns whether its server was got to revoke it.
+    pub async fn log_out(self: Arc<Self>) -> Result<bool> {
+        detached(async move {
+            let _changing = self.changing.lock().await;
+            let held = self.held();
+            self.replace_credential(Credential::Missing).await?;
+            Ok(match held.credential.login() {
+                Some(login) => self.resource()?.revoke(login).await,
+                None => false,
+            })
+        })
+        .await
     }
 
     /// Takes another token if the server does, and keeps the policy.

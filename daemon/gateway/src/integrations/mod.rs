@@ -15,13 +15,17 @@ use parking_lot::{Mutex, RwLock};
 use roost_store::{Batch, Key, Range, Store, Vault};
 use tokio::sync::watch;
 
-pub(crate) use self::definition::{Definition, Endpoint};
 use self::{credentials::Credential, install::Draft, logins::Attempt};
 pub use self::{
     definition::{AuthMethod, Kind, Listing, TokenPlace},
     install::{Install, Origin, web_url},
     installation::Installation,
+    logins::callback,
     tools::{ToolDef, ToolList},
+};
+pub(crate) use self::{
+    definition::{Definition, Endpoint},
+    install::fetch,
 };
 pub use crate::oauth::OauthClient;
 use crate::{Failure, Result, policy::Policy, secrets::Secrets, settings::Preferences};
@@ -31,6 +35,20 @@ struct Shared {
     store: Store,
     vault: Vault,
     settings: Arc<Preferences>,
+    registry: Registry,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Registry {
+    Integrations,
+    /// The logins of agent directories' connections.
+    Accounts,
+}
+
+impl Registry {
+    fn table(self) -> Key {
+        Key::new(if self == Self::Accounts { "account" } else { "integration" })
+    }
 }
 
 pub struct Integrations {
@@ -49,19 +67,16 @@ pub struct Added {
     pub authorization_url: Option<String>,
 }
 
-fn table() -> Key {
-    Key::new("integration")
-}
-
 impl Integrations {
     pub(crate) async fn load(
         store: Store,
         vault: Vault,
         settings: Arc<Preferences>,
         has_owner: watch::Receiver<bool>,
+        registry: Registry,
     ) -> Result<Arc<Self>> {
-        let listings: Vec<Listing> = store.scan(Range::new(table())).try_collect().await?;
-        let shared = Arc::new(Shared { store, vault, settings });
+        let listings: Vec<Listing> = store.scan(Range::new(registry.table())).try_collect().await?;
+        let shared = Arc::new(Shared { store, vault, settings, registry });
         let this = Self {
             shared,
             installed: RwLock::default(),
@@ -175,7 +190,7 @@ impl Integrations {
         match &installation.held().credential {
             Credential::Token(token) => installation.try_token(token).await.map(|()| None),
             Credential::Missing if request.log_in => {
-                self.start_login(installation, self.shared.settings.console_url()).await
+                self.start_login(installation, callback(self.shared.settings.console_url())).await
             }
             Credential::Missing | Credential::Login(_) => Ok(None),
             Credential::NotNeeded => match installation.connect_with(None).await {
@@ -188,10 +203,32 @@ impl Integrations {
     async fn commit(&self, installation: &Arc<Installation>, request: &Install) -> Result<Option<String>> {
         let _changing = self.changing.lock().await;
         self.check(request)?;
+        self.save(installation).await
+    }
+
+    /// An installation that is in no list until it is saved: an account, or a connection's way to its server.
+    pub(crate) fn unlisted(&self, name: &str, definition: Definition, auth_method: AuthMethod) -> Arc<Installation> {
+        let is_account = auth_method == AuthMethod::Oauth;
+        let listing = Listing {
+            id: if is_account { format!("{name}-{}", roost_store::random_id(6)) } else { name.to_owned() },
+            uid: uuid::Uuid::new_v4().to_string(),
+            name: name.to_owned(),
+            description: String::new(),
+            kind: definition.kind(),
+            url: definition.url().map(|url| url.origin().ascii_serialization()),
+            auth_method,
+            added_at: jiff::Timestamp::now(),
+        };
+        let credential = if is_account { Credential::Missing } else { Credential::NotNeeded };
+        Installation::new(self.shared.clone(), listing, definition, credential, Policy::default())
+    }
+
+    /// Returns the uid that it replaced.
+    pub(crate) async fn save(&self, installation: &Arc<Installation>) -> Result<Option<String>> {
         let (Shared { store, vault, .. }, listing) = (&*self.shared, &installation.listing);
         vault.put(&installation.secret_name("definition"), &installation.definition).await?;
         vault.put(&installation.secret_name("credential"), &installation.held().credential).await?;
-        store.commit(Batch::new().put(table().text(&listing.id), listing)).await?;
+        store.commit(Batch::new().put(self.shared.registry.table().text(&listing.id), listing)).await?;
         let Some(replaced) = self.put(installation.clone()) else { return Ok(None) };
         if let Err(error) = self.erase(&replaced).await {
             tracing::warn!("the earlier {} left files behind: {error}", listing.id);
@@ -203,7 +240,7 @@ impl Integrations {
     pub(crate) async fn remove(&self, id: &str) -> Result<String> {
         let _changing = self.changing.lock().await;
         let installation = self.get(id)?;
-        self.shared.store.commit(Batch::new().delete(table().text(id))).await?;
+        self.shared.store.commit(Batch::new().delete(self.shared.registry.table().text(id))).await?;
         self.installed.write().remove(id);
         self.erase(&installation).await.map(|()| installation.listing.uid.clone())
     }

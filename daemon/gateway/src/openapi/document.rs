@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::{
+    Layout,
     operation::{Body, Operation, Parameter, Place, plain},
     schema::{Converter, resolve},
 };
@@ -45,7 +46,7 @@ fn items(value: &Value) -> impl Iterator<Item = &Value> {
 
 impl Document {
     /// `from` is where it was fetched, which a server's URL may be relative to.
-    pub fn parse(source: &str, from: Option<&Url>) -> crate::Result<Self> {
+    pub fn parse(source: &str, from: Option<&Url>, layout: Layout) -> crate::Result<Self> {
         let source = source.trim_start_matches('\u{feff}');
         let root: Result<Value, String> = match source.trim_start().starts_with('{') {
             true => serde_json::from_str(source).map_err(|why| format!("it is not valid JSON: {why}")),
@@ -88,7 +89,7 @@ impl Document {
             for (method, operation) in entries(item).filter(|(method, _)| METHODS.contains(&method.as_str())) {
                 let name =
                     unique_name(&mut names, operation["operationId"].as_str().unwrap_or(&format!("{method} {path}")));
-                match (Reader { root: &root, token_place: &token_place, server: server.as_ref() })
+                match (Reader { root: &root, token_place: &token_place, server: server.as_ref(), layout })
                     .tool(&name, method, path, item, operation)
                 {
                     Ok(tool) => tools.push(tool),
@@ -155,6 +156,7 @@ struct Reader<'a> {
     root: &'a Value,
     token_place: &'a Option<TokenPlace>,
     server: Option<&'a Url>,
+    layout: Layout,
 }
 
 /// The schema of a tool's arguments while it is put together.
@@ -206,7 +208,7 @@ impl<'a> Reader<'a> {
             }
             let as_json = entries(&declared["content"]).next().map(|(_, media)| &media["schema"]);
             let argument = signature.add(
-                name,
+                &self.layout.argument(text(&declared["in"]), name),
                 as_json.unwrap_or(&declared["schema"]),
                 declared,
                 place == Place::Path || declared["required"] == true,
@@ -227,12 +229,12 @@ impl<'a> Reader<'a> {
             .filter(undeclared)
             .collect::<Vec<_>>()
         {
-            let argument = signature.add(name, &Value::Null, &Value::Null, true);
+            let argument = signature.add(&self.layout.argument("path", name), &Value::Null, &Value::Null, true);
             parameters.push(parameter(argument, name, Place::Path, &Value::Null));
         }
         let (body, is_open) = self.body(resolve(self.root, &operation["requestBody"])?, &mut signature)?;
 
-        let mut schema = json!({"type": "object", "properties": signature.properties, "required": signature.required, "additionalProperties": is_open});
+        let mut schema = self.layout.schema(signature.properties, &signature.required, is_open);
         if let Some(definitions) =
             Some(signature.converter.definitions()?).filter(|definitions| !definitions.is_empty())
         {
@@ -244,7 +246,9 @@ impl<'a> Reader<'a> {
             .map(|field| text(&operation[field]).trim())
             .filter(|text| !text.is_empty())
             .collect();
-        let description = if said.is_empty() {
+        let description = if self.layout == Layout::Grouped {
+            format!("{method} {path} {:.MAX_DESCRIPTION_CHARS$}", said.join("\n\n"))
+        } else if said.is_empty() {
             format!("{method} {path}")
         } else {
             format!("{:.MAX_DESCRIPTION_CHARS$}", said.join("\n\n"))
@@ -264,7 +268,8 @@ impl<'a> Reader<'a> {
     /// For an operation with a server of its own. The credential stays at the document's origin.
     fn base_path(&self, item: &Value, operation: &Value) -> Result<Option<String>, String> {
         let own = items(&operation["servers"]).chain(items(&item["servers"])).next();
-        match own.and_then(|own| server(own, self.server)) {
+        // A connection's base URL stands for all of them.
+        match own.filter(|_| self.layout == Layout::Flat).and_then(|own| server(own, self.server)) {
             Some(own) if Some(&own) == self.server => Ok(None),
             Some(own) if self.server.is_some_and(|main| main.origin() == own.origin()) => Ok(Some(own.path().into())),
             Some(own) => Err(format!("it is at another server, {}", own.origin().ascii_serialization())),
@@ -299,6 +304,7 @@ impl<'a> Reader<'a> {
             entries(&media["encoding"]).map(|(name, how)| parameter(name.clone(), name, Place::Query, how)).collect();
         let has_fields = preference(&media_type) < preference("");
         let is_plain = has_fields
+            && self.layout == Layout::Flat
             && schema["properties"].is_object()
             && ["allOf", "anyOf", "oneOf"].iter().all(|key| schema[key].is_null());
         if !is_plain || entries(&schema["properties"]).any(|(name, _)| signature.properties.contains_key(name)) {

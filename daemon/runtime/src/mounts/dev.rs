@@ -149,7 +149,7 @@ impl Mounts {
             shell.remove(name).into_iter().for_each(|newer| *value = newer);
         }
         let inputs = Inputs { cwd: cwd.canonicalize().unwrap_or(cwd), model, shell, set };
-        let reading = Version::read(&self.services.store, &dir, inputs).await;
+        let reading = Version::read(&self.services.gateway, &dir, inputs).await;
         let version = reading.version.map_err(|problems| mount.unloadable(&problems))?;
 
         let hold = hold.filter(|_| mount.status().serving.is_none());

@@ -20,6 +20,7 @@ const PORTS_TRIED: u16 = 200;
 pub(super) struct Control {
     listener: Option<Listener>,
     watching: Option<DropGuard>,
+    scheduling: Option<DropGuard>,
     /// Set while the mount is tied to a command, and cancelled when it stops.
     pub tie: Option<CancellationToken>,
     /// What the store holds, once that has been written or read.
@@ -56,11 +57,11 @@ impl Mount {
 
     /// What the directory holds or, if that does not load, the last version that did.
     pub(super) async fn candidate(&self, kept: LastGood) -> Result<Candidate> {
-        let (store, dir) = (&self.services.store, &self.record().dir);
-        let reading = Version::read(store, dir, kept.inputs.clone()).await;
+        let (gateway, dir) = (&self.services.gateway, &self.record().dir);
+        let reading = Version::read(gateway, dir, kept.inputs.clone()).await;
         let (version, errors) = match reading.version {
             Ok(version) => (version, Vec::new()),
-            Err(errors) => (Version::restore(store, dir, kept).await.map_err(|_| self.unloadable(&errors))?, errors),
+            Err(errors) => (Version::restore(gateway, dir, kept).await.map_err(|_| self.unloadable(&errors))?, errors),
         };
         Ok(Candidate { version, errors, footprint: reading.footprint })
     }
@@ -114,6 +115,7 @@ impl Mount {
         });
         control.watching = self.record().flags.watch.then(|| self.watch(candidate.footprint));
         self.take_up_turns().await;
+        control.scheduling.get_or_insert_with(|| self.keep_schedules());
         if let Some(replaced) = listener.and_then(|listener| control.listener.replace(listener)) {
             replaced.close().await;
         }
@@ -181,7 +183,7 @@ impl Mount {
 
     /// Lets the running turns finish, up to a deadline, and gives up the port.
     pub(super) async fn wind_down(&self, control: &mut Control) {
-        control.watching = None;
+        (control.watching, control.scheduling) = (None, None);
         if let Some(Serving { turns, stopping, interrupt, .. }) = self.status().serving {
             turns.close();
             stopping.cancel();
@@ -199,6 +201,7 @@ impl Mount {
         if let Some(listener) = control.listener.take() {
             listener.close().await;
         }
+        self.library.clear();
         self.status.send_modify(|status| (status.serving, status.errors) = (None, Vec::new()));
     }
 
@@ -206,6 +209,7 @@ impl Mount {
     pub(super) async fn erase(&self, control: &mut Control) -> Result<()> {
         let (services, record) = (&self.services, self.record());
         services.sessions.remove_of(&self.id).await?;
+        services.gateway.approvals.discard(Some(&self.id)).await?;
         services.store.delete_all(data_of(&self.id)).await?;
         services.vault.delete(&record.secret_name()).await?;
         control.stored_version = None;

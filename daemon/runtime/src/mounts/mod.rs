@@ -18,6 +18,7 @@ use std::{
 
 use futures_util::{TryStreamExt, future::join_all};
 use parking_lot::RwLock;
+use roost_bundle::{Loaded, Variables};
 use roost_store::Range;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
@@ -118,6 +119,23 @@ impl Mounts {
                     .hint("pick one with --mount NAME"))
             }
         }
+    }
+
+    /// Loads a directory without mounting it. If it is mounted, the variables that were given to `env set` count too,
+    /// and `as_served` adds those of the shell that mounted it.
+    pub async fn inspect(
+        &self,
+        cwd: PathBuf,
+        dir: &Path,
+        mut variables: Variables,
+        as_served: bool,
+    ) -> Result<(PathBuf, Loaded)> {
+        let dir = agent_dir(&cwd, dir)?;
+        if let Some(mount) = self.all().iter().find(|mount| mount.record().dir == dir) {
+            let inputs = mount.last_good().await?.inputs;
+            variables = if as_served { inputs.saved() } else { inputs.set }.into_iter().chain(variables).collect();
+        }
+        Ok(roost_store::unblock(move || (dir.clone(), roost_bundle::load(&dir, &cwd, variables))).await)
     }
 
     fn ports_besides(&self, mount: &Mount) -> Vec<u16> {

@@ -2,17 +2,21 @@
 
 use std::{sync::Arc, time::Instant};
 
-use roost_bundle::{Problem, Tier};
+use roost_bundle::{Agent, Problem, Tier};
 use roost_gateway::{Caller, Lane, digest};
-use roost_model::{Route, Unusable};
-use tokio::sync::{Mutex, watch};
+use roost_model::{Choice, Route, Unusable};
+use tokio::sync::{Mutex, RwLock, watch};
 use tokio_util::{
     sync::CancellationToken,
     task::{TaskTracker, task_tracker::TaskTrackerToken},
 };
 
 use super::{Record, Version, lifecycle::Control};
-use crate::{Error, ErrorKind, Journal, Result, Services, sessions::Sessions};
+use crate::{
+    Error, ErrorKind, Journal, Result, Services,
+    corpus::Library,
+    sessions::{Options, Sessions},
+};
 
 const MAX_SCOPE_BYTES: usize = 512;
 
@@ -23,6 +27,9 @@ pub struct Mount {
     pub(super) status: watch::Sender<Status>,
     /// Held by whatever starts, stops or reloads the mount.
     pub(super) control: Mutex<Control>,
+    /// Held alone while a store's index is built, and shared by those who use one.
+    pub(crate) indexing: RwLock<()>,
+    pub(crate) library: Library,
 }
 
 #[derive(Clone)]
@@ -69,6 +76,8 @@ impl Mount {
             services,
             status: watch::Sender::new(Status { record: record.into(), serving: None, errors: Vec::new() }),
             control: Mutex::default(),
+            indexing: RwLock::default(),
+            library: Library::default(),
         })
     }
 
@@ -103,7 +112,7 @@ impl Mount {
         if let Some(serving) = self.status().serving {
             return Ok(serving.version);
         }
-        let restored = Version::restore(&self.services.store, &self.record().dir, self.last_good().await?).await;
+        let restored = Version::restore(&self.services.gateway, &self.record().dir, self.last_good().await?).await;
         restored.map(Arc::new).map_err(|problems| self.unloadable(&problems))
     }
 
@@ -111,6 +120,20 @@ impl Mount {
     pub fn route(&self, version: &Version) -> std::result::Result<Route, Unusable> {
         let tier = version.bundle.default_agent().map_or(Tier::Default, |agent| agent.model_tier);
         version.route(&self.services.default_model.get(), tier, None)
+    }
+
+    /// The models that an agent calls for one message.
+    pub(crate) fn route_for(&self, version: &Version, agent: &Agent, options: &Options) -> Result<Route> {
+        let requested =
+            options.model.clone().map(|model| Choice { provider: options.provider.clone(), ..Choice::of_model(model) });
+        version.route(&self.services.default_model.get(), agent.model_tier, requested.as_ref()).map_err(|why| {
+            let message = why.to_string();
+            Error::new(ErrorKind::NoModel { mount: self.record().name.clone(), why: why.into() }, message)
+        })
+    }
+
+    pub(crate) fn changed(&self) -> watch::Receiver<Status> {
+        self.status.subscribe()
     }
 
     /// The scope that a request names, or else the mount's own.
@@ -121,12 +144,8 @@ impl Mount {
         }
     }
 
-    pub(crate) fn caller(&self, lane: Lane, scope: String) -> Caller {
-        Caller {
-            mount: Some(self.record().name.clone()),
-            partition: (self.id.clone(), scope),
-            ..Caller::new(lane, None)
-        }
+    pub(crate) fn caller(&self, lane: Lane) -> Caller {
+        Caller { mount: Some(self.record().name.clone()), mount_id: self.id.clone(), ..Caller::new(lane, None) }
     }
 
     pub fn accepts_key(&self, key: &str) -> bool {

@@ -2,16 +2,16 @@
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-use roost_bundle::{Agent, Bundle, Environment, Footprint, Loaded, ModelSlot, Problem, Tier};
-use roost_gateway::Toolbox;
+use roost_bundle::{Bundle, Environment, Footprint, Loaded, ModelSlot, Problem, Tier};
+use roost_gateway::{Gateway, connections::Connection};
 use roost_model::{Choice, Defaults, Route, Settings, Unusable};
-use roost_store::{Store, unblock};
+use roost_store::unblock;
 
 use super::record::{Inputs, LastGood};
 use crate::{
     Error, Result,
+    agent::{Profile, Role, Toolbox, toolbox},
     error::listed,
-    turn::{Profile, toolbox},
 };
 
 pub struct Version {
@@ -20,6 +20,7 @@ pub struct Version {
     pub warnings: Vec<Problem>,
     pub(super) source: LastGood,
     pub(crate) toolbox: Toolbox,
+    pub(crate) connections: BTreeMap<String, Arc<Connection>>,
     profiles: BTreeMap<String, Arc<Profile>>,
 }
 
@@ -30,26 +31,38 @@ pub(super) struct Reading {
 }
 
 impl Version {
-    pub(super) async fn read(store: &Store, dir: &Path, inputs: Inputs) -> Reading {
-        let (store, dir) = (store.clone(), dir.to_owned());
+    pub(super) async fn read(gateway: &Arc<Gateway>, dir: &Path, inputs: Inputs) -> Reading {
+        let (gateway, dir) = (gateway.clone(), dir.to_owned());
         unblock(move || {
             let mut loaded = roost_bundle::load(&dir, &inputs.cwd, inputs.saved());
-            Reading { footprint: std::mem::take(&mut loaded.footprint), version: Self::build(&store, loaded, inputs) }
+            Reading {
+                footprint: std::mem::take(&mut loaded.footprint),
+                version: Self::build(&gateway, &dir, loaded, inputs),
+            }
         })
         .await
     }
 
     /// The version whose files were kept, whatever the directory holds now.
-    pub(super) async fn restore(store: &Store, dir: &Path, kept: LastGood) -> std::result::Result<Self, Vec<Problem>> {
-        let (store, dir, LastGood { inputs, snapshot }) = (store.clone(), dir.to_owned(), kept);
+    pub(super) async fn restore(
+        gateway: &Arc<Gateway>,
+        dir: &Path,
+        kept: LastGood,
+    ) -> std::result::Result<Self, Vec<Problem>> {
+        let (gateway, dir, LastGood { inputs, snapshot }) = (gateway.clone(), dir.to_owned(), kept);
         unblock(move || {
             let loaded = roost_bundle::load_snapshot(&dir, &inputs.cwd, inputs.saved(), Arc::unwrap_or_clone(snapshot));
-            Self::build(&store, loaded, inputs)
+            Self::build(&gateway, &dir, loaded, inputs)
         })
         .await
     }
 
-    fn build(store: &Store, loaded: Loaded, mut inputs: Inputs) -> std::result::Result<Self, Vec<Problem>> {
+    fn build(
+        gateway: &Gateway,
+        dir: &Path,
+        loaded: Loaded,
+        mut inputs: Inputs,
+    ) -> std::result::Result<Self, Vec<Problem>> {
         let Loaded { bundle, environment, errors, warnings, snapshot, .. } = loaded;
         if !errors.is_empty() {
             return Err(errors);
@@ -61,9 +74,15 @@ impl Version {
             if inputs.shell.len() == offered { environment } else { environment.with_saved(inputs.saved()) };
 
         let bundle = Arc::new(bundle);
-        let toolbox = toolbox(store, &bundle);
-        let profiles =
-            bundle.agents.values().map(|agent| (agent.id.clone(), Arc::new(Profile::new(&bundle, &toolbox, agent))));
+        let toolbox = toolbox(&bundle);
+        let connect = |(name, declared): (&String, _)| {
+            (name.clone(), Connection::new(&gateway.accounts, dir, name, declared, &environment).into())
+        };
+        let connections = bundle.connections.iter().map(connect).collect();
+        let profiles = bundle
+            .agents
+            .values()
+            .map(|agent| (agent.id.clone(), Arc::new(Profile::new(&bundle, &toolbox, agent.clone(), Role::Root))));
         let profiles: BTreeMap<_, _> = profiles.collect();
         Ok(Self {
             bundle,
@@ -71,14 +90,15 @@ impl Version {
             warnings,
             source: LastGood { inputs, snapshot: snapshot.into() },
             toolbox,
+            connections,
             profiles,
         })
     }
 
-    /// The agent with this id, or the default one.
-    pub(crate) fn agent(&self, id: Option<&str>) -> Result<(&Agent, &Arc<Profile>)> {
+    /// Of the agent with this id, or of the default one.
+    pub(crate) fn profile(&self, id: Option<&str>) -> Result<&Arc<Profile>> {
         let agent = id.map_or(self.bundle.default_agent(), |id| self.bundle.agents.get(id));
-        agent.and_then(|agent| Some((agent, self.profiles.get(&agent.id)?))).ok_or_else(|| {
+        agent.and_then(|agent| self.profiles.get(&agent.id)).ok_or_else(|| {
             let (id, known) = (id.unwrap_or("default"), listed(self.profiles.keys()));
             Error::invalid(format!("there is no agent `{id:.80}`; name one of {known}"))
         })

@@ -1,11 +1,13 @@
 //! What a session's log holds. These types are a stored format.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use roost_model::{Answer, Image, ToolCall, Usage};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use super::{Aside, Look, Step};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Event {
@@ -31,13 +33,39 @@ pub enum Kind {
     Assistant {
         answer: Answer,
         partial: bool,
+        /// By the call's id.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        looks: BTreeMap<String, Look>,
     },
     ToolResult(ToolResult),
-    /// The call has not run, and waits for the owner.
     ApprovalRequested {
         call_id: String,
         approval_id: String,
         url: String,
+        /// Set when whoever is in the session may answer, and not only the owner.
+        question: Option<String>,
+        /// The call is under way, and it is a part of it that waits. Otherwise it has not run.
+        is_inner: bool,
+        /// What a script or a subagent wants to call, when that is not the call itself.
+        about: Option<ToolCall>,
+    },
+    /// A durable tool waits, for a time or an approval's id. Each comes with the number of the step that asked for it.
+    Paused {
+        call_id: String,
+        /// What it has done since it last paused, and what `now` and `random` gave.
+        steps: Vec<Step>,
+        draws: Vec<f64>,
+        until: Option<(u32, Timestamp)>,
+        question: Option<(u32, String)>,
+    },
+    /// Once this is on disk, the call may go on.
+    Resumed {
+        call_id: String,
+        step: Option<Step>,
+    },
+    Aside {
+        call_id: String,
+        aside: Aside,
     },
     Notice {
         message: String,
@@ -76,6 +104,40 @@ pub struct Options {
     /// What the client says about its user or page.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub context: BTreeMap<String, String>,
+    pub source: Source,
+    /// It is from the user that runs the daemon, at a terminal.
+    pub is_admin: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fired: Option<Fired>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub automation: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    #[default]
+    Chat,
+    Invoke,
+    Automation,
+    Webhook,
+}
+
+/// The call that a trigger makes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fired {
+    pub tool: String,
+    pub input: Map<String, Value>,
+    /// A model reports the result, if there is one to.
+    pub continues: bool,
+    /// No agent is chatting, so the tool's `uses` alone says what it may call.
+    pub needs_no_grant: bool,
+}
+
+impl Fired {
+    pub(crate) fn alone(tool: &str, input: Map<String, Value>) -> Self {
+        Self { tool: tool.to_owned(), input, continues: false, needs_no_grant: true }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -156,51 +218,4 @@ impl Kind {
     pub(crate) fn ends_draft(&self) -> bool {
         matches!(self, Self::Assistant { .. } | Self::Notice { .. } | Self::TurnEnded(_))
     }
-}
-
-/// The events of the turn that has begun and not ended, if there is one.
-fn open_turn(events: &[Arc<Event>]) -> Option<&[Arc<Event>]> {
-    let edge = events.iter().rposition(|event| matches!(event.kind, Kind::TurnStarted { .. } | Kind::TurnEnded(_)))?;
-    matches!(events[edge].kind, Kind::TurnStarted { .. }).then(|| &events[edge..])
-}
-
-/// The calls of the open turn that have no result, each with the approval that it waits for.
-pub(crate) fn open_calls(events: &[Arc<Event>]) -> Vec<(ToolCall, Option<String>)> {
-    let mut open = Vec::<(&ToolCall, Option<&String>)>::new();
-    for event in open_turn(events).unwrap_or_default() {
-        match &event.kind {
-            Kind::Assistant { answer, .. } => open = answer.tool_calls.iter().map(|call| (call, None)).collect(),
-            Kind::ToolResult(result) => open.retain(|(call, _)| call.id != result.call_id),
-            Kind::ApprovalRequested { call_id, approval_id, .. } => {
-                open.iter_mut().filter(|(call, _)| call.id == *call_id).for_each(|asked| asked.1 = Some(approval_id));
-            }
-            _ => {}
-        }
-    }
-    open.into_iter().map(|(call, approval)| (call.clone(), approval.cloned())).collect()
-}
-
-/// What the open turn was asked for, if it waits for the owner and so can be taken up again.
-pub(crate) fn waits_for_owner(events: &[Arc<Event>]) -> Option<Options> {
-    open_calls(events).iter().find(|(_, approval)| approval.is_some())?;
-    let message = events.get(open_turn(events)?[0].kind.takes()?.checked_sub(1)? as usize)?;
-    if let Kind::User(message) = &message.kind { Some(message.options.clone()) } else { None }
-}
-
-/// The events that end the open turn, if there is one. A call without a result gets one, so that it is never run
-/// again and no provider refuses the history.
-pub(crate) fn closing(events: &[Arc<Event>], ending: Ending) -> Vec<Kind> {
-    let why = "interrupted: the outcome of this call is unknown, and it was not run again";
-    let results =
-        open_calls(events).into_iter().map(|(call, _)| Kind::ToolResult(ToolResult::without_output(&call, why)));
-    results.chain(open_turn(events).map(|_| Kind::TurnEnded(ending))).collect()
-}
-
-/// The messages that no turn has taken, with their numbers.
-pub(crate) fn waiting(events: &[Arc<Event>]) -> impl Iterator<Item = (u64, &UserMessage)> {
-    let taken = events.iter().rev().find_map(|event| event.kind.takes()).unwrap_or(0);
-    events[taken as usize..].iter().filter_map(|event| match &event.kind {
-        Kind::User(message) => Some((event.seq, message)),
-        _ => None,
-    })
 }

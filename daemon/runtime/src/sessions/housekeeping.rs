@@ -9,6 +9,7 @@ use roost_store::Range;
 use super::{Event, Kind, Sessions, State, Summary, index, session::log_name};
 use crate::{ErrorKind, Result};
 
+const RUNS_KEPT: usize = 1000;
 const EXCERPT_WORDS_BEFORE: usize = 5;
 const EXCERPT_CHARS: usize = 120;
 
@@ -28,11 +29,17 @@ pub struct Retention {
 
 impl Sessions {
     /// The newest sessions that have a message with all of the words, in any case.
-    pub async fn search(&self, mounts: &[String], words: &[String], limit: usize) -> Result<Vec<Hit>> {
+    pub async fn search(
+        &self,
+        mounts: &[String],
+        scope: Option<&str>,
+        words: &[String],
+        limit: usize,
+    ) -> Result<Vec<Hit>> {
         let words: Vec<_> = words.iter().map(|word| word.to_lowercase()).collect();
         let mut hits = Vec::new();
         for mount in mounts {
-            let sessions = index::newest_first(&self.store, Range::new(index::by_age(mount, None)));
+            let sessions = index::newest_first(&self.store, Range::new(index::by_age(mount, scope)));
             let searches = sessions.map_ok(|session| self.search_one(session, &words)).try_buffered(8);
             hits.append(&mut searches.try_filter_map(future::ok).take(limit).try_collect::<Vec<_>>().await?);
         }
@@ -73,9 +80,20 @@ impl Sessions {
 
     /// Removes every session of a mount that has stopped.
     pub(crate) async fn remove_of(&self, mount: &str) -> Result<()> {
-        let ids = self.store.scan(Range::new(index::by_age(mount, None))).try_collect().await?;
-        self.remove_all(ids).await?;
+        for list in [index::by_age(mount, None), index::runs(mount)] {
+            self.remove_all(self.store.scan(Range::new(list)).try_collect().await?).await?;
+        }
         Ok(self.store.delete_logs(&format!("sessions/{mount}")).await?)
+    }
+
+    /// Now and then, removes all but the latest of a mount's invocations.
+    pub(crate) fn trim_runs(&self, mount: &str) {
+        let (sessions, runs) = (self.clone(), Range::new(index::runs(mount)));
+        if roost_store::random_bytes::<1>() == [0] {
+            tokio::spawn(async move {
+                sessions.remove_all(sessions.store.scan(runs).skip(RUNS_KEPT).try_collect().await?).await
+            });
+        }
     }
 
     /// Works on many at once, so that they share flushes.

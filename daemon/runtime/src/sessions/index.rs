@@ -5,7 +5,7 @@
 use futures_util::{Stream, TryStreamExt};
 use roost_store::{Batch, Key, Range, Store};
 
-use super::{State, Summary};
+use super::{Source, State, Summary};
 use crate::{Error, Result, data_of};
 
 fn by_id() -> Key {
@@ -24,10 +24,18 @@ pub(super) fn by_age(mount: &str, scope: Option<&str>) -> Key {
     }
 }
 
+/// The invocations that have ended, newest first.
+pub(super) fn runs(mount: &str) -> Key {
+    data_of(mount).text("runs")
+}
+
 /// The keys whose value is the session's id.
 fn pointers(summary: &Summary) -> impl Iterator<Item = Key> {
     let age = summary.updated_at.as_microsecond().cast_unsigned();
     let by_age = [None, Some(summary.scope.as_str())].map(|scope| by_age(&summary.mount, scope).descending(age));
+    // A page may invoke tools all day, so those that are over stay out of the lists.
+    let is_listed = summary.activity.source != Source::Invoke || summary.activity.state == State::Running;
+    let by_age = if is_listed { by_age.into() } else { vec![runs(&summary.mount).descending(age)] };
     let running = (summary.activity.state == State::Running).then(running);
     by_age.into_iter().chain(running).map(|key| key.text(&summary.id))
 }

@@ -1,11 +1,13 @@
 //! Conversations, each an append-only list of numbered events.
 
+mod aside;
 mod cache;
 mod event;
 mod housekeeping;
 mod index;
 mod reader;
 mod session;
+mod standing;
 mod summary;
 
 use std::{cmp::Reverse, sync::Arc};
@@ -17,15 +19,19 @@ use tokio::sync::watch;
 
 use self::cache::Cache;
 pub use self::{
-    event::{Ending, Event, Kind, Options, Reason, ToolResult, UserMessage},
+    aside::{Aside, Choice, Look, Step, SubagentStep},
+    event::{Ending, Event, Fired, Kind, Options, Reason, Source, ToolResult, UserMessage},
     housekeeping::{Hit, Retention},
     reader::{Exchange, Reader, Update},
     session::Draft,
     summary::{State, Summary},
 };
 pub(crate) use self::{
-    event::{closing, open_calls, waiting, waits_for_owner},
     session::{Session, Writer},
+    standing::{
+        OpenCall, Wait, closing, latest_answer, latest_results, open_calls, open_turn, since_latest_answer, waiting,
+        waits_for_owner,
+    },
 };
 use crate::{Error, Result, detached};
 
@@ -104,6 +110,21 @@ impl Sessions {
         found.dedup_by(|a, b| a.id == b.id);
         found.truncate(limit);
         Ok(found)
+    }
+
+    /// The newest chat or, if there is none, the newest session of any kind.
+    pub async fn latest(&self, mount: &str, scope: &str) -> Result<Option<Summary>> {
+        let (mut all, mut newest) = (
+            std::pin::pin!(index::newest_first(&self.store, Range::new(index::by_age(mount, Some(scope))).limit(8))),
+            None,
+        );
+        while let Some(session) = all.try_next().await? {
+            if session.activity.source == Source::Chat {
+                return Ok(Some(session));
+            }
+            newest.get_or_insert(session);
+        }
+        Ok(newest)
     }
 
     /// Signals when a mount's list of sessions has changed.

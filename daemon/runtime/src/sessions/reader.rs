@@ -123,6 +123,11 @@ impl Exchange {
         Ok(Self { reader: Reader::new(session, message - 1)?, message, stage: Stage::Waiting })
     }
 
+    /// The rest of the turn that is running, after the event `after`.
+    pub(crate) fn under_way(session: Arc<Session>, after: u64) -> Result<Self> {
+        Ok(Self { reader: Reader::new(session, after)?, message: after, stage: Stage::Answering })
+    }
+
     pub fn session_id(&self) -> &str {
         self.reader.session_id()
     }
@@ -186,7 +191,7 @@ mod tests {
                     Step::Finish => {
                         let text = std::mem::take(&mut view.draft.text);
                         written.push(text.clone());
-                        let kind = Kind::Assistant { answer: Answer::partial(text, String::new(), String::new()), partial: false };
+                        let kind = Kind::Assistant { answer: Answer::partial(text, String::new(), String::new()), partial: false, looks: Default::default() };
                         view.events.push(Arc::new(Event { seq: written.len() as u64, at: jiff::Timestamp::UNIX_EPOCH, kind }));
                     }
                     Step::Read => match position.advance(&view) {

@@ -81,6 +81,11 @@ impl Session {
         read(&self.view.lock())
     }
 
+    /// The agent of the latest turn.
+    pub fn latest_agent(&self) -> Option<String> {
+        self.view(|view| Some(view.summary.activity.agent.clone()).filter(|id| !id.is_empty()))
+    }
+
     fn update(&self, change: impl FnOnce(&mut View)) {
         change(&mut self.view.lock());
         self.changed.send_replace(());

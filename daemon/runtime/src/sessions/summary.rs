@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use roost_model::Usage;
 use serde::{Deserialize, Serialize};
 
-use super::{Event, Kind, Reason};
+use super::{Aside, Event, Kind, Reason, Source, SubagentStep};
 
 const TITLE_CHARS: usize = 80;
 
@@ -28,6 +28,8 @@ pub struct Activity {
     /// Of the latest turn.
     pub agent: String,
     pub model: Option<String>,
+    /// Of the latest message.
+    pub source: Source,
     pub messages: u64,
     /// The sum of what providers reported.
     pub reported: Usage,
@@ -75,6 +77,7 @@ impl Summary {
         match &event.kind {
             Kind::User(message) => {
                 activity.messages += 1;
+                activity.source = message.options.source;
                 if self.title.is_empty() {
                     self.title = title_of(&message.text);
                 }
@@ -85,10 +88,13 @@ impl Summary {
             }
             Kind::Assistant { answer, .. } => {
                 activity.messages += u64::from(!answer.is_blank());
-                activity.model = Some(answer.model.clone());
+                activity.model = Some(answer.model.clone()).filter(|model| !model.is_empty()).or(activity.model.take());
                 activity.count(answer.usage);
             }
-            Kind::Compacted { usage, .. } => activity.count(*usage),
+            Kind::Compacted { usage, .. }
+            | Kind::Aside { aside: Aside::Subagent { step: SubagentStep::Thought { usage, .. }, .. }, .. } => {
+                activity.count(*usage)
+            }
             Kind::TurnEnded(ending) => {
                 activity.state = match ending.reason {
                     Reason::Interrupted => State::Interrupted,
@@ -97,6 +103,7 @@ impl Summary {
                 }
             }
             Kind::Joined { .. } | Kind::ToolResult(_) | Kind::ApprovalRequested { .. } | Kind::Notice { .. } => {}
+            Kind::Aside { .. } | Kind::Paused { .. } | Kind::Resumed { .. } => {}
         }
     }
 }

@@ -1,15 +1,17 @@
 //! The rows of the stores that an agent directory declares, kept apart by mount and scope.
 
+mod index;
 mod query;
 pub(crate) mod tools;
 
 use futures_util::{Stream, TryStreamExt};
 use jiff::Timestamp;
 use roost_bundle::StoreDef;
-use roost_gateway::{Call, Grants, Lane, Target};
+use roost_gateway::{Call, Lane, Target};
 use roost_store::{Batch, Key, Range, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use tokio::sync::RwLock;
 
 pub use self::query::{Found, Query};
 use crate::{Error, Result, Version, data_of, error::listed, mounts::Mount};
@@ -47,8 +49,10 @@ struct Meta {
 }
 
 /// One store, as one scope sees it.
+#[derive(Clone)]
 pub struct Rows<'a> {
     store: &'a Store,
+    indexing: &'a RwLock<()>,
     pub def: &'a StoreDef,
     prefix: Key,
 }
@@ -58,26 +62,31 @@ impl Mount {
         let stores = &version.bundle.stores;
         let unknown =
             || Error::not_found(format!("there is no store `{name:.80}`; the agent has {}", listed(stores.keys())));
-        Ok(Rows::new(&self.services.store, stores.get(name).ok_or_else(unknown)?, &self.id, scope))
+        let def = stores.get(name).ok_or_else(unknown)?;
+        // No scope is empty, so that name is free for the shared partition.
+        let prefix = data_of(&self.id).text("store").text(name).text(if def.shared { "" } else { scope });
+        Ok(Rows { store: &self.services.store, indexing: &self.indexing, def, prefix })
     }
 
     /// Writes a row for a client of the HTTP API, by the same path as a model's call.
     pub async fn write_row(&self, version: &Version, name: &str, scope: String, payload: Value) -> Result<Value> {
-        let tool = tools::Operation::Set.tool_name(self.rows(version, name, &scope)?.def);
-        let (caller, target) = (&self.caller(Lane::Http, scope), Target::Own(&version.toolbox, &Grants::All));
+        let rows = self.rows(version, name, &scope)?;
+        let (tool, caller) = (tools::Operation::Set.tool_name(rows.def), &self.caller(Lane::Http));
+        let target = Target::Own(&tools::Writing(rows));
         let call =
             Call { caller, target, tool: &tool, arguments: &json!({ "value": payload }), info: None, approval: None };
         Ok(self.services.gateway.call(call).await?)
     }
 }
 
-impl<'a> Rows<'a> {
-    fn new(store: &'a Store, def: &'a StoreDef, mount: &str, scope: &str) -> Self {
-        // No scope is empty, so that name is free for the shared partition.
-        let partition = if def.shared { "" } else { scope };
-        Self { store, def, prefix: data_of(mount).text("store").text(&def.name).text(partition) }
+impl Row {
+    /// Its key in a list that has the latest write first.
+    fn ordered_under(&self, list: Key) -> Key {
+        list.descending(self.written_at.as_nanosecond() as u64).text(&self.key)
     }
+}
 
+impl Rows<'_> {
     fn table(&self, name: &str) -> Key {
         self.prefix.clone().text(name)
     }
@@ -87,7 +96,7 @@ impl<'a> Rows<'a> {
     }
 
     fn order_key(&self, row: &Row) -> Key {
-        self.table("latest").descending(row.written_at.as_nanosecond() as u64).text(&row.key)
+        row.ordered_under(self.table("latest"))
     }
 
     fn history_key(&self, key: &str) -> Key {
@@ -144,10 +153,11 @@ impl<'a> Rows<'a> {
             return Err(Error::invalid(format!("a key must be 1 to {MAX_KEY_BYTES} bytes long")));
         }
         let mut row = Row { key, version: 0, payload, written_at: Timestamp::now() };
+        let (indexes, _unchanged) = self.indexes().await?;
         loop {
             let old = self.get(&row.key).await?;
             (row.version, row.written_at) = (old.as_ref().map_or(1, |old| old.version + 1), Timestamp::now());
-            let mut batch = self.vacate(&row.key, old.as_ref());
+            let mut batch = self.reindex(self.vacate(&row.key, old.as_ref(), &indexes), &indexes, &row, 1);
             if let Some(old) = old.filter(|_| self.def.history > 0) {
                 let at = |version| self.history_key(&row.key).descending(version);
                 batch = batch.put(at(old.version), &old).delete(at(old.version.saturating_sub(self.def.history)));
@@ -162,9 +172,10 @@ impl<'a> Rows<'a> {
 
     /// Deletes a row with its history, and returns whether there was one.
     async fn remove(&self, key: &str) -> Result<bool> {
+        let (indexes, _unchanged) = self.indexes().await?;
         while let Some(old) = self.get(key).await? {
             let earlier = self.history(key).await?.into_iter().map(|row| self.history_key(key).descending(row.version));
-            if self.commit(earlier.fold(self.vacate(key, Some(&old)), Batch::delete)).await? {
+            if self.commit(earlier.fold(self.vacate(key, Some(&old), &indexes), Batch::delete)).await? {
                 return Ok(true);
             }
         }
@@ -172,10 +183,14 @@ impl<'a> Rows<'a> {
     }
 
     /// Takes the row out, provided that it is still `old`.
-    fn vacate(&self, key: &str, old: Option<&Row>) -> Batch {
+    fn vacate(&self, key: &str, old: Option<&Row>, indexes: &[String]) -> Batch {
         let batch = Batch::new().expect(self.row_key(key), old);
         match old {
-            Some(old) => batch.delete(self.row_key(key)).delete(self.order_key(old)).add(self.table("count"), -1),
+            Some(old) => self
+                .reindex(batch, indexes, old, -1)
+                .delete(self.row_key(key))
+                .delete(self.order_key(old))
+                .add(self.table("count"), -1),
             None => batch,
         }
     }

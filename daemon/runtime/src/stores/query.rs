@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, pin::pin};
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use roost_bundle::StoreDef;
-use roost_store::Range;
+use roost_store::{Key, Range};
 use serde_json::{Map, Value};
 
 use super::{Row, Rows};
@@ -49,13 +49,34 @@ impl Rows<'_> {
         if query.limit > MAX_LIMIT || query.offset > MAX_OFFSET {
             return Err(Error::invalid(format!("`limit` may be up to {MAX_LIMIT}, and `offset` up to {MAX_OFFSET}")));
         }
-        let is_plain = query.equals.is_empty() && query.sort.is_none() && !self.def.expires();
-        let (keys, total) = if is_plain { self.latest(query).await? } else { self.sift(query).await? };
+        self.find(query).await
+    }
+
+    /// With no limit on the page.
+    pub(crate) async fn find(&self, query: &Query) -> Result<Found> {
+        // The shortest list that holds every match.
+        let (mut list, mut count) = (self.table("latest"), self.store.get(&self.table("count")).await?.unwrap_or(0));
+        let mut unchecked = query.equals.len();
+        for (field, text) in query.equals.iter().filter(|(field, _)| self.def.indexed.contains(field)) {
+            drop(self.indexes().await?);
+            let size = self.store.get(&self.bucket("index-count", field, text.as_deref())).await?.unwrap_or(0);
+            if size <= count {
+                (list, count, unchecked) = (self.bucket("index", field, text.as_deref()), size, query.equals.len() - 1);
+            }
+        }
+        let (keys, total) = match (unchecked, &query.sort, self.def.expires()) {
+            (0, None, false) => (self.page(list, query).await?, count),
+            _ if unchecked == query.equals.len() => self.sift(self.all(), query).await?,
+            _ => {
+                let keys = self.store.scan::<String>(Range::new(list)).map_err(Error::from);
+                self.sift(keys.try_filter_map(|key| async move { self.get(&key).await }), query).await?
+            }
+        };
         let mut rows = Vec::with_capacity(keys.len());
         for key in keys {
             rows.extend(self.get(&key).await?.filter(|row| self.matches(query, row)));
         }
-        Ok(Found { rows, total, has_more: query.offset + query.limit < total })
+        Ok(Found { rows, total, has_more: query.offset.saturating_add(query.limit) < total })
     }
 
     pub async fn count(&self) -> Result<usize> {
@@ -63,20 +84,17 @@ impl Rows<'_> {
     }
 
     /// A page straight from the index.
-    async fn latest(&self, query: &Query) -> Result<(Vec<String>, usize)> {
-        let wanted = query.offset + query.limit;
-        let mut keys: Vec<_> =
-            self.store.scan(Range::new(self.table("latest")).limit(wanted)).take(wanted).try_collect().await?;
-        keys.drain(..query.offset.min(keys.len()));
-        Ok((keys, self.store.get(&self.table("count")).await?.unwrap_or(0)))
+    async fn page(&self, list: Key, query: &Query) -> Result<Vec<String>> {
+        let keys = self.store.scan(Range::new(list).limit(query.offset.saturating_add(query.limit)));
+        Ok(keys.skip(query.offset).take(query.limit).try_collect().await?)
     }
 
     /// A page from one pass over the rows, which keeps only what ordering needs.
-    async fn sift(&self, query: &Query) -> Result<(Vec<String>, usize)> {
+    async fn sift(&self, rows: impl Stream<Item = Result<Row>>, query: &Query) -> Result<(Vec<String>, usize)> {
         let sort =
             query.sort.as_deref().map(|sort| sort.strip_prefix('-').map_or((sort, false), |field| (field, true)));
         let mut matches = Vec::new();
-        let mut rows = pin!(self.all());
+        let mut rows = pin!(rows);
         while let Some(row) = rows.try_next().await? {
             if self.matches(query, &row) {
                 matches.push((

@@ -1,11 +1,8 @@
 //! The tools through which models and clients use a store.
 
-use std::sync::Arc;
-
 use futures_util::future::BoxFuture;
-use roost_bundle::{Access, Bundle, StoreDef};
-use roost_gateway::{Arguments, Caller, Failure, Lane, Source, Tool};
-use roost_store::Store;
+use roost_bundle::{Access, StoreDef};
+use roost_gateway::{Arguments, Failure, Plan, Source};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -39,11 +36,11 @@ impl Operation {
         format!("store__{}__{operation}", def.tool_stem())
     }
 
-    fn is_read_only(self) -> bool {
+    pub fn is_read_only(self) -> bool {
         !matches!(self, Self::Set | Self::Remove)
     }
 
-    fn describe(self, def: &StoreDef) -> (String, Value) {
+    pub fn describe(self, def: &StoreDef) -> (String, Value) {
         let name = &def.name;
         let key = json!({"type": "string", "description": format!("Of the form {}", def.key)});
         let limit = json!({"type": "integer", "description": "At most this many rows; 20 by default"});
@@ -72,22 +69,13 @@ impl Operation {
     }
 }
 
-pub(crate) fn all<'a>(store: &'a Store, bundle: &'a Arc<Bundle>) -> impl Iterator<Item = (String, Tool)> {
-    bundle.stores.values().flat_map(move |def| {
-        Operation::granted(def, Access::ReadWrite).map(move |operation| {
-            let (description, parameters) = operation.describe(def);
-            let source =
-                Box::new(StoreTool { store: store.clone(), bundle: bundle.clone(), name: def.name.clone(), operation });
-            (operation.tool_name(def), Tool { description, parameters, read_only: operation.is_read_only(), source })
-        })
-    })
-}
+/// The `set` tool of one store, for a client of the HTTP API.
+pub(super) struct Writing<'a>(pub Rows<'a>);
 
-struct StoreTool {
-    store: Store,
-    bundle: Arc<Bundle>,
-    name: String,
-    operation: Operation,
+impl Source for Writing<'_> {
+    fn plan<'a>(&'a self, arguments: &'a Arguments) -> BoxFuture<'a, Result<Plan<'a>, Failure>> {
+        Box::pin(std::future::ready(Ok(Plan::of(Operation::Set.run(self.0.clone(), arguments.clone())))))
+    }
 }
 
 /// A misspelt `where` would otherwise match every row.
@@ -98,50 +86,45 @@ struct Parameters {
     value: Option<Map<String, Value>>,
     #[serde(alias = "filter")]
     r#where: Option<Map<String, Value>>,
+    sort: Option<String>,
     limit: Option<usize>,
+    #[serde(default)]
+    offset: usize,
 }
 
-impl Source for StoreTool {
-    fn call<'a>(&'a self, caller: &'a Caller, arguments: &'a Arguments) -> BoxFuture<'a, Result<Value, Failure>> {
-        Box::pin(async move {
-            let rows =
-                Rows::new(&self.store, &self.bundle.stores[&self.name], &caller.partition.0, &caller.partition.1);
-            if rows.def.shared && caller.lane == Lane::Model && !self.operation.is_read_only() {
-                return Err(Failure::Denied(format!(
-                    "the store `{}` is shared by all scopes, so it is read-only",
-                    self.name
-                )));
+impl Operation {
+    pub async fn run(self, rows: Rows<'_>, arguments: Arguments) -> Result<Value, Failure> {
+        let parameters = Parameters::deserialize(Value::from(arguments))
+            .map_err(|error| Failure::Invalid(format!("bad arguments: {error}")))?;
+        let missing = |name| Failure::Invalid(format!("`{name}` is missing"));
+        let key = match parameters.key {
+            None => None,
+            Some(Value::String(key)) => Some(key),
+            Some(Value::Number(key)) => Some(key.to_string()),
+            Some(_) => return Err(Failure::Invalid("`key` must be a string".into())),
+        };
+        Ok(match self {
+            Operation::Get => {
+                let key = key.ok_or_else(|| missing("key"))?;
+                let fresh = rows.get(&key).await?.filter(|row| !rows.is_stale(row));
+                fresh.map_or_else(|| json!({"error": rows.absence(&key)}), |row| row.payload.into())
             }
-            let parameters = Parameters::deserialize(arguments)
-                .map_err(|error| Failure::Invalid(format!("bad arguments: {error}")))?;
-            let missing = |name| Failure::Invalid(format!("`{name}` is missing"));
-            let key = match parameters.key {
-                None => None,
-                Some(Value::String(key)) => Some(key),
-                Some(Value::Number(key)) => Some(key.to_string()),
-                Some(_) => return Err(Failure::Invalid("`key` must be a string".into())),
-            };
-            Ok(match self.operation {
-                Operation::Get => {
-                    let key = key.ok_or_else(|| missing("key"))?;
-                    let fresh = rows.get(&key).await?.filter(|row| !rows.is_stale(row));
-                    fresh.map_or_else(|| json!({"error": rows.absence(&key)}), |row| row.payload.into())
-                }
-                Operation::Query | Operation::List => {
-                    let query = Query::matching(&parameters.r#where.unwrap_or_default());
-                    let found = rows.query(&Query { limit: parameters.limit.unwrap_or(query.limit), ..query }).await?;
-                    let documents: Vec<_> = found.rows.into_iter().map(|row| rows.document(row)).collect();
-                    json!({"documents": documents, "total": found.total, "hasMore": found.has_more})
-                }
-                Operation::Set => {
-                    let row = rows.set(key, parameters.value.ok_or_else(|| missing("value"))?).await?;
-                    json!({"stored": true, "key": row.key, "version": row.version})
-                }
-                Operation::Remove => {
-                    let key = key.ok_or_else(|| missing("key"))?;
-                    json!({"removed": rows.remove(&key).await?, "key": key})
-                }
-            })
+            Operation::Query | Operation::List => {
+                let query = Query::matching(&parameters.r#where.unwrap_or_default());
+                let (sort, limit, offset) =
+                    (parameters.sort, parameters.limit.unwrap_or(query.limit), parameters.offset);
+                let found = rows.query(&Query { sort, limit, offset, ..query }).await?;
+                let documents: Vec<_> = found.rows.into_iter().map(|row| rows.document(row)).collect();
+                json!({"documents": documents, "total": found.total, "hasMore": found.has_more})
+            }
+            Operation::Set => {
+                let row = rows.set(key, parameters.value.ok_or_else(|| missing("value"))?).await?;
+                json!({"stored": true, "key": row.key, "version": row.version})
+            }
+            Operation::Remove => {
+                let key = key.ok_or_else(|| missing("key"))?;
+                json!({"removed": rows.remove(&key).await?, "key": key})
+            }
         })
     }
 }

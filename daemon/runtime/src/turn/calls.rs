@@ -1,114 +1,141 @@
-//! Running the calls of an answer, and waiting for the owner where one needs approval.
+//! Running the calls of an answer, and waiting where one needs approval or has paused.
 //!
 //! While a call waits, no other is running. So a turn that waits can be put down and taken up again from its log,
 //! as it is when the mount or the daemon stops.
 
-use std::{
-    sync::atomic::Ordering,
-    time::{Duration, Instant},
-};
+use std::{sync::atomic::Ordering, time::Duration};
 
-use futures_util::future::join_all;
-use roost_gateway::{Call, Caller, Failure, Lane, Target};
+use futures_util::future::{OptionFuture, join_all};
+use jiff::Timestamp;
+use roost_gateway::{Failure, Lane};
 use roost_model::ToolCall;
 
-use super::{Turn, offer::Offer};
+use super::Turn;
 use crate::{
-    Level,
-    sessions::{Ending, Kind, ToolResult, open_calls},
+    agent::{Frame, Leg, Patience, Replay, Run},
+    sessions::{self, Ending, Kind, OpenCall, ToolResult, Wait, open_calls},
 };
+
+/// Timers stand still while a laptop sleeps, so a long wait looks at the clock this often.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+pub(crate) async fn sleep_until(time: Timestamp) {
+    while let Ok(left) = Duration::try_from(time.duration_since(Timestamp::now())) {
+        tokio::time::sleep(left.min(LONGEST_SLEEP)).await;
+    }
+}
 
 impl Turn {
     /// Calls that only read run side by side; the others run in the model's order.
-    pub(super) async fn run_calls(&self, offer: &Offer<'_>) -> Result<(), Ending> {
+    pub(super) async fn run_calls(&self, run: &Run<'_>) -> Result<(), Ending> {
         loop {
             let open = self.session.view(|view| open_calls(&view.events));
-            if self.cancel.is_cancelled() && !open.is_empty() {
-                self.withdraw(&open).await;
-                let not_run = |(call, _): &_| {
-                    Kind::ToolResult(ToolResult::without_output(call, "interrupted: this call was not run"))
-                };
-                self.record(open.iter().map(not_run).collect()).await?;
+            if self.cancel.is_cancelled() {
+                return Err(self.give_up(&open).await?);
+            }
+            let next = match open.iter().find_map(|call| Some((call, call.wait.as_ref()?))) {
+                _ if open.is_empty() => return Ok(()),
+                Some((waiting, wait)) if !self.wait(&waiting.call.id, wait).await? => continue,
+                Some((waiting, _)) => std::slice::from_ref(waiting),
+                None => {
+                    &open
+                        [..run.side_by_side(&open.iter().map(|open| open.call.name.as_str()).collect::<Vec<_>>()).await]
+                }
+            };
+            let running = join_all(next.iter().map(|open| self.run_call(run, open)));
+            let (outcomes, notes) = self.recording(running).await?;
+            let is_cut_off = outcomes.is_none();
+            self.record(notes.into_iter().chain(outcomes.into_iter().flatten().flatten()).collect()).await?;
+            if is_cut_off {
                 return Err(self.cancelled());
             }
-            let mut groups = open.chunk_by(|(a, _), (b, _)| offer.only_reads(&a.name) && offer.only_reads(&b.name));
-            let next = match open.iter().find_map(|asked| Some((asked, asked.1.as_ref()?))) {
-                Some((_, approval)) if !self.wait_for_owner(approval).await? => continue,
-                Some((asked, _)) => std::slice::from_ref(asked),
-                None => groups.next().unwrap_or_default(),
-            };
-            if next.is_empty() {
-                return Ok(());
-            }
-            let running = join_all(next.iter().map(|(call, approval)| self.run_call(offer, call, approval.as_deref())));
-            self.record(self.unless_cancelled(running).await?).await?;
         }
+    }
+
+    async fn give_up(&self, open: &[OpenCall]) -> Result<Ending, Ending> {
+        let mut results = Vec::new();
+        for OpenCall { call, wait } in open {
+            OptionFuture::from(wait.as_ref().and_then(Wait::approval).map(|id| self.withdraw(id))).await;
+            let why = if matches!(wait, Some(Wait::Pause { .. })) {
+                "it was paused, and will not go on"
+            } else {
+                "this call was not run"
+            };
+            results.push(Kind::ToolResult(ToolResult::without_output(call, &format!("interrupted: {why}"))));
+        }
+        self.record(results).await?;
+        Ok(self.cancelled())
     }
 
     /// False if the turn was cancelled first.
-    async fn wait_for_owner(&self, approval: &str) -> Result<bool, Ending> {
-        tokio::select! {
+    async fn wait(&self, call_id: &str, wait: &Wait) -> Result<bool, Ending> {
+        let approvals = &self.mount.services.gateway.approvals;
+        let (until, question) = match wait {
+            Wait::Pause { until, question } => (*until, question.as_ref()),
+            Wait::Approval(_) => (None, None),
+        };
+        let decision = OptionFuture::from(wait.approval().map(|id| approvals.wait(id, Duration::MAX)));
+        let resumed = |step| Kind::Resumed { call_id: call_id.to_owned(), step };
+        let step = tokio::select! {
             biased;
-            () = self.cancel.cancelled() => Ok(false),
+            () = self.cancel.cancelled() => return Ok(false),
             () = self.permit.stopping.cancelled() => {
                 self.is_put_down.store(true, Ordering::Relaxed);
-                Err(Ending::CANCELLED)
+                return Err(Ending::CANCELLED);
             }
-            // Whatever became of the request, the call finds out.
-            _ = self.mount.services.gateway.approvals.wait(approval, Duration::MAX) => Ok(true),
-        }
-    }
-
-    async fn withdraw(&self, open: &[(ToolCall, Option<String>)]) {
-        for approval in open.iter().filter_map(|(_, approval)| approval.as_ref()) {
-            if let Err(error) = self.mount.services.gateway.approvals.withdraw(approval).await {
-                self.log(Level::Warn, format_args!("request {approval} could not be withdrawn: {error}"));
-            }
-        }
-    }
-
-    async fn run_call(&self, offer: &Offer<'_>, call: &ToolCall, approval: Option<&str>) -> Kind {
-        let (began, (target, tool)) = (Instant::now(), offer.locate(&call.name));
-        let (scope, info) = self.session.view(|view| {
-            let said =
-                view.events.iter().rev().find_map(|event| {
-                    if let Kind::Assistant { answer, .. } = &event.kind { Some(answer) } else { None }
-                });
-            (
-                view.summary.scope.clone(),
-                said.map(|answer| answer.text.trim().to_owned()).filter(|text| !text.is_empty()),
-            )
-        });
-        let caller = &Caller { session: Some(self.session.id.clone()), ..self.mount.caller(Lane::Model, scope) };
-        let gateway = &self.mount.services.gateway;
-        let outcome = gateway
-            .call(Call { caller, target, tool, arguments: &call.arguments, info: info.as_deref(), approval })
-            .await;
-
-        let mut result = match outcome {
-            Err(Failure::NeedsApproval { id, url }) => {
-                self.log(Level::Info, format_args!("{} waits for approval at {url}", call.name));
-                return Kind::ApprovalRequested { call_id: call.id.clone(), approval_id: id, url };
-            }
-            Err(failure @ Failure::Conflict(_)) if approval.is_some() => {
-                ToolResult::without_output(call, &format!("its outcome is unknown: {failure}"))
-            }
-            Err(failure) => ToolResult::without_output(call, &failure.to_string()),
-            Ok(output) => ToolResult {
-                ok: true,
-                output,
-                is_mcp: matches!(target, Target::Installed(_)),
-                ..ToolResult::without_output(call, "")
+            Some(decided) = decision => match question {
+                Some((number, _)) => Replay::waking(*number, Some(&decided.map_err(crate::Error::from)?)),
+                // Whatever became of the request, the call finds out.
+                None => return Ok(self.record(vec![resumed(None)]).await.map(|_| true)?),
             },
+            Some(()) = OptionFuture::from(until.map(|(_, time)| sleep_until(time))) => Replay::waking(until.map_or(0, |(number, _)| number), None),
         };
-        if result.is_mcp && result.output["isError"] == true {
-            result = ToolResult::without_output(call, &result.for_model());
+        self.record(vec![resumed(Some(step))]).await?;
+        OptionFuture::from(wait.approval().map(|id| self.withdraw(id))).await;
+        Ok(true)
+    }
+
+    /// The events that say what came of it.
+    async fn run_call(&self, run: &Run<'_>, OpenCall { call, wait }: &OpenCall) -> Vec<Kind> {
+        let (replay, (is_fired, said)) = self.session.view(|view| {
+            let answer = sessions::latest_answer(&view.events)
+                .map(|answer| (answer.model.is_empty(), answer.text.trim().to_owned()));
+            (Replay::of(&view.events, &call.id), answer.unwrap_or_default())
+        });
+        let frame = Frame {
+            run,
+            lane: if is_fired { Lane::Trigger } else { Lane::Model },
+            call_id: &call.id,
+            patience: &Patience::new(),
+            replay: Some(&replay),
+            nesting: 0,
+            needs_no_grant: is_fired && self.options.fired.as_ref().is_some_and(|fired| fired.needs_no_grant),
+            info: Some(said.as_str()).filter(|said| !said.is_empty()),
+        };
+        let approval = if let Some(Wait::Approval(id)) = wait { Some(id.as_str()) } else { None };
+        let outcome = Box::pin(frame.answer(call, approval)).await;
+        let kinds = async {
+            match (outcome, replay.into_pause()) {
+                (Err(Failure::NeedsApproval { id, .. }), _) => {
+                    Ok(vec![self.asked(&call.id, &self.mount.services.gateway.approvals.get(&id).await?, false, None)])
+                }
+                (_, Some(leg)) => self.paused(call, leg).await,
+                (outcome, None) => outcome.map(|result| vec![Kind::ToolResult(result)]),
+            }
+        };
+        kinds
+            .await
+            .unwrap_or_else(|failure| vec![Kind::ToolResult(ToolResult::without_output(call, &failure.to_string()))])
+    }
+
+    async fn paused(&self, call: &ToolCall, leg: Leg) -> Result<Vec<Kind>, Failure> {
+        let (mut question, mut asked) = (None, None);
+        if let Some((number, prompt)) = leg.question {
+            let request = self.ask(&call.name, &call.arguments, &prompt).await?;
+            (asked, question) = (Some(self.asked(&call.id, &request, true, None)), Some((number, request.id)));
         }
-        result.duration_ms = began.elapsed().as_millis() as u64;
-        self.log(
-            Level::Debug,
-            format_args!("{} {} in {} ms", call.name, if result.ok { "ran" } else { "failed" }, result.duration_ms),
-        );
-        Kind::ToolResult(result)
+        let paused =
+            Kind::Paused { call_id: call.id.clone(), steps: leg.steps, draws: leg.draws, until: leg.until, question };
+        Ok([paused].into_iter().chain(asked).collect())
     }
 }

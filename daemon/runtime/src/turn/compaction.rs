@@ -80,8 +80,8 @@ fn flatten(messages: &[Message]) -> String {
     flat
 }
 
-/// A summary is not part of the answer, so nobody follows its writing.
-struct Unheard;
+/// For what is not part of the answer, so that nobody follows its writing.
+pub(crate) struct Unheard;
 
 impl Progress for Unheard {
     fn delta(&self, _: &str, _: &str) {}

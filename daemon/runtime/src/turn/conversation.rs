@@ -6,11 +6,12 @@ use roost_model::{Message, ToolOutput};
 
 use crate::sessions::{Event, Kind, Reason, ToolResult};
 
-/// A model sees this much of one tool result. The log keeps all of it.
-const MAX_OUTPUT_CHARS: usize = 20_000;
+/// A longer result spills: the model sees its start, and reads on from the log if it wants to.
+pub(crate) const SHOWN_CHARS: usize = 20_000;
+const PREVIEW_CHARS: usize = 4000;
 
 #[derive(Default)]
-pub(super) struct Conversation<'a> {
+pub(crate) struct Conversation<'a> {
     pub messages: Vec<Message<'a>>,
     /// For each message, the event by which the model had been given it. A summary comes first, with 0.
     pub placed: Vec<u64>,
@@ -42,12 +43,13 @@ impl<'a> Conversation<'a> {
                     if let Some(Message::Assistant { answer, outputs }) = conversation.messages.last_mut()
                         && let Some(index) = answer.tool_calls.iter().position(|call| call.id == result.call_id)
                     {
-                        outputs[index] = output_of(result);
+                        outputs[index] = output_of(result, event.seq);
                     }
                 }
                 Kind::Compacted { summary, covers, .. } => conversation.replace_start(*covers, summary),
                 Kind::TurnEnded(ending) if ending.reason == Reason::Failed => conversation.drop_unanswered_images(),
                 Kind::Assistant { .. } | Kind::ApprovalRequested { .. } | Kind::Notice { .. } | Kind::TurnEnded(_) => {}
+                Kind::Aside { .. } | Kind::Paused { .. } | Kind::Resumed { .. } => {}
             }
         }
         conversation
@@ -77,11 +79,17 @@ impl<'a> Conversation<'a> {
     }
 }
 
-fn output_of(result: &ToolResult) -> ToolOutput {
+fn output_of(result: &ToolResult, seq: u64) -> ToolOutput {
     let mut text = result.for_model();
-    if let Some((end, _)) = text.char_indices().nth(MAX_OUTPUT_CHARS) {
-        let note = format!("\n[Cut here: {} more bytes follow. Ask for less at a time.]", text.len() - end);
-        text.replace_range(end.., &note);
+    if text.len() > SHOWN_CHARS
+        && let total = text.chars().count()
+        && total > SHOWN_CHARS
+    {
+        let note = format!(
+            "This is the start of {total} characters. Read on with read_spilled_result, from the offset {PREVIEW_CHARS}."
+        );
+        let preview = format!("{text:.PREVIEW_CHARS$}");
+        text = serde_json::json!({"spilled": true, "id": seq.to_string(), "total": total, "note": note, "preview": preview}).to_string();
     }
     ToolOutput { ok: result.ok, text }
 }
@@ -104,7 +112,7 @@ mod tests {
                 let call = |index| ToolCall { id: format!("c{index}"), name: "t".into(), arguments: ().into() };
                 let mut answer = Answer::default();
                 answer.tool_calls = (0..count).map(call).collect();
-                kinds.push(Kind::Assistant { answer, partial: false });
+                kinds.push(Kind::Assistant { answer, partial: false, looks: Default::default() });
                 kinds.push(Kind::User(UserMessage { text: "and".into(), queued: true, ..UserMessage::default() }));
                 let through = kinds.len() as u64;
                 kinds.extend((0..count).map(|index| Kind::ToolResult(ToolResult::without_output(&call(index), "no"))));

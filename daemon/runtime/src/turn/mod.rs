@@ -1,10 +1,11 @@
-//! Turns: accepting a message, and keeping a session's turns going for as long as messages wait.
+//! Turns: keeping a session's turns going for as long as messages wait.
 
+mod admission;
 mod calls;
 mod compaction;
 mod conversation;
-mod offer;
-mod profile;
+mod notes;
+mod questions;
 mod rounds;
 
 use std::{
@@ -16,91 +17,38 @@ use std::{
     time::Instant,
 };
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::FutureExt;
-use roost_model::{Choice, Image, Route};
+use roost_bundle::Point;
+use roost_model::{Answer, ToolCall};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::profile::{Profile, toolbox};
+pub use self::admission::{Input, Sent, Target};
+pub(crate) use self::{
+    calls::sleep_until,
+    compaction::Unheard,
+    conversation::{Conversation, SHOWN_CHARS},
+};
 use crate::{
-    Error, ErrorKind, Level, Result, detached,
+    Error, ErrorKind, Level, Result,
+    agent::Setting,
     mounts::{Mount, Permit},
-    sessions::{
-        Ending, Exchange, Kind, Options, Reason, Session, UserMessage, Writer, closing, waiting, waits_for_owner,
-    },
+    sessions::{Ending, Kind, Look, Options, Reason, Session, Writer, closing, waiting, waits_for_owner},
 };
 
-const MAX_IMAGES: usize = 20;
-const MAX_WAITING: usize = 100;
-const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-
-pub enum Target {
-    New {
-        scope: String,
-    },
-    /// The id of one of the mount's sessions.
-    Session(String),
-}
-
-pub struct Input {
-    pub text: String,
-    pub images: Vec<Vec<u8>>,
-    pub options: Options,
-}
-
-/// A message that is on disk.
-pub struct Sent {
-    pub seq: u64,
-    pub exchange: Exchange,
-}
-
-struct Turn {
+pub(crate) struct Turn {
     mount: Arc<Mount>,
-    session: Arc<Session>,
-    permit: Permit,
-    profile: Arc<Profile>,
-    route: Route,
+    pub session: Arc<Session>,
+    pub permit: Permit,
+    pub cancel: CancellationToken,
+    scope: String,
     options: Options,
-    cancel: CancellationToken,
-    /// The mount is stopping while the turn waits for the owner, so it is left open.
+    notes: notes::Notes,
+    /// The mount is stopping while the turn waits, so it is left open.
     is_put_down: AtomicBool,
 }
 
 impl Mount {
-    /// Stores a message. It starts a turn or, if one is running, waits to join it or to follow it.
-    pub async fn send(self: &Arc<Self>, target: Target, input: Input) -> Result<Sent> {
-        let mount = self.clone();
-        detached(async move {
-            let mut message = checked(input)?;
-            let session = match target {
-                Target::New { scope } => mount.sessions().create(&mount.id, &scope),
-                Target::Session(id) => mount.sessions().session(&id),
-            };
-            let mut writer = session.lock().await?;
-            let turn = Turn::plan(&mount, &session, message.options)?;
-            (message.options, message.queued) = (turn.options.clone(), writer.turn().is_some());
-
-            let seq;
-            if message.queued {
-                if session.view(|view| waiting(&view.events).count()) >= MAX_WAITING {
-                    return Err(Error::conflict(format!("{MAX_WAITING} messages are waiting in this session already")));
-                }
-                seq = writer.next_seq();
-                writer.record(vec![Kind::User(message)]).await?;
-            } else {
-                let mut kinds = writer.closing_of_dead_turn();
-                seq = writer.next_seq() + kinds.len() as u64;
-                kinds.extend([Kind::User(message), turn.started(seq)]);
-                writer.record(kinds).await?;
-                *writer.turn() = Some(turn.cancel.clone());
-                tokio::spawn(turn.run());
-            }
-            Ok(Sent { seq, exchange: Exchange::new(session, seq)? })
-        })
-        .await
-    }
-
-    /// Goes on with the turns that were waiting for the owner when the mount stopped.
+    /// Goes on with the turns that were waiting when the mount stopped.
     pub(crate) async fn take_up_turns(self: &Arc<Self>) {
         let take_up = async |id: &str| {
             let session = self.sessions().session(id);
@@ -126,70 +74,72 @@ impl Mount {
     }
 }
 
-fn checked(Input { text, images, options }: Input) -> Result<UserMessage> {
-    if text.trim().is_empty() && images.is_empty() {
-        return Err(Error::invalid("the message is empty"));
-    }
-    if images.len() > MAX_IMAGES {
-        return Err(Error::invalid(format!("a message takes up to {MAX_IMAGES} images")));
-    }
-    // Providers refuse an image whose stated type is wrong, so the bytes decide.
-    let image = |(bytes, number): (Vec<u8>, usize)| {
-        let media_type = infer::get(&bytes).map(|kind| kind.mime_type()).filter(|kind| IMAGE_TYPES.contains(kind));
-        let media_type =
-            media_type.ok_or_else(|| Error::invalid(format!("image {number} is not a PNG, JPEG, GIF or WebP")))?;
-        Ok(Image { media_type: media_type.to_owned(), base64: BASE64_STANDARD.encode(bytes) })
-    };
-    Ok(UserMessage {
-        text,
-        images: images.into_iter().zip(1..).map(image).collect::<Result<_>>()?,
-        queued: false,
-        options,
-    })
-}
-
 impl Turn {
-    /// Settles the version, agent and model of a turn, or says why there can be none.
+    /// Settles the version and the agent of a turn, or says why there can be none.
     fn plan(mount: &Arc<Mount>, session: &Arc<Session>, mut options: Options) -> Result<Self> {
         let permit = mount.admit()?;
-        let latest_agent = session.view(|view| Some(view.summary.activity.agent.clone()).filter(|id| !id.is_empty()));
-        let (agent, profile) = permit.version.agent(options.agent.or(latest_agent).as_deref())?;
+        let (version, id) = (&permit.version, options.agent.take().or_else(|| session.latest_agent()));
+        let profile = match (version.profile(id.as_deref()), &options.fired) {
+            // A tool that is run by itself is no agent's, so any will do.
+            (Err(_), Some(fired)) if fired.needs_no_grant => {
+                version.profile(version.bundle.agents.keys().next().map(String::as_str))
+            }
+            (profile, _) => profile,
+        };
+        let agent = &profile?.agent;
         options.agent = Some(agent.id.clone());
-        let requested =
-            options.model.clone().map(|model| Choice { provider: options.provider.clone(), ..Choice::of_model(model) });
-        let route = permit
-            .version
-            .route(&mount.services.default_model.get(), agent.model_tier, requested.as_ref())
-            .map_err(|why| {
-                let message = why.to_string();
-                Error::new(ErrorKind::NoModel { mount: mount.record().name.clone(), why: why.into() }, message)
-            })?;
-        let (profile, cancel) = (profile.clone(), permit.interrupt.child_token());
+        if options.fired.is_none() {
+            mount.route_for(version, agent, &options)?;
+        }
         Ok(Self {
             mount: mount.clone(),
             session: session.clone(),
-            permit,
-            profile,
-            route,
-            options,
-            cancel,
+            cancel: permit.interrupt.child_token(),
+            scope: session.view(|view| view.summary.scope.clone()),
+            notes: Default::default(),
             is_put_down: AtomicBool::default(),
+            permit,
+            options,
         })
     }
 
-    fn started(&self, through: u64) -> Kind {
-        Kind::TurnStarted { agent: self.options.agent.clone().unwrap_or_default(), through }
+    pub fn setting(&self) -> Setting<'_> {
+        Setting {
+            mount: &self.mount,
+            version: &self.permit.version,
+            session: &self.session.id,
+            scope: &self.scope,
+            options: &self.options,
+        }
+    }
+
+    /// Its first events. A trigger's call stands in the log as an answer that no model gave.
+    fn opening(&self, through: u64) -> impl Iterator<Item = Kind> + use<> {
+        let fired = self.options.fired.clone().map(|fired| {
+            let call = ToolCall {
+                id: format!("trigger_{}", roost_store::random_id(12)),
+                name: fired.tool,
+                arguments: fired.input.into(),
+            };
+            self.said(Answer::of_no_model(String::new(), vec![call]), false)
+        });
+        [Kind::TurnStarted { agent: self.options.agent.clone().unwrap_or_default(), through }].into_iter().chain(fired)
+    }
+
+    fn said(&self, answer: Answer, partial: bool) -> Kind {
+        let look = |call: &ToolCall| Some((call.id.clone(), Look::of(&self.permit.version.bundle, call)?));
+        Kind::Assistant { looks: answer.tool_calls.iter().filter_map(look).collect(), answer, partial }
     }
 
     async fn run(mut self) {
         loop {
             let began = Instant::now();
-            let (last, ending) = AssertUnwindSafe(self.rounds()).catch_unwind().await.unwrap_or_else(|_| {
+            let (last, ending) = AssertUnwindSafe(Box::pin(self.rounds())).catch_unwind().await.unwrap_or_else(|_| {
                 (None, Ending::new(Reason::Failed, "roost failed during this turn; see `roost logs --daemon`"))
             });
             if self.is_put_down.load(Ordering::Relaxed) {
                 let _ = self.session.lock().await.map(|mut writer| writer.turn().take());
-                return self.log(Level::Info, "the turn waits for the owner, and goes on when the mount does");
+                return self.log(Level::Info, "the turn is waiting, and goes on when the mount does");
             }
             let (level, outcome) = match &ending.error {
                 Some(why) => (Level::Error, format!("failed: {why}")),
@@ -198,15 +148,34 @@ impl Turn {
             };
             self.log(level, outcome);
             self.mount.sessions().keep(&self.session);
+            let text =
+                if let Some(Kind::Assistant { answer, .. }) = &last { answer.text.clone() } else { String::new() };
             let Ok(mut writer) = self.session.lock().await else { return };
-            match self.finish(&mut writer, last, ending).await {
-                Ok(Some(next)) => self = next,
-                Ok(None) => return,
-                Err(error) => {
-                    self.log(Level::Error, format_args!("the end of a turn could not be stored: {error}"));
-                    return writer.give_up_turn(&error);
-                }
+            let next = self.finish(&mut writer, last, ending.clone()).await.unwrap_or_else(|error| {
+                self.log(Level::Error, format_args!("the end of a turn could not be stored: {error}"));
+                writer.give_up_turn(&error);
+                None
+            });
+            drop(writer);
+            if self.setting().has_hooks(Point::PostTurn) || self.options.automation.is_some() {
+                tokio::spawn(self.follow_up(text, ending));
             }
+            let Some(next) = next else { return };
+            self = next;
+        }
+    }
+
+    /// What comes after a turn, and holds up no other.
+    async fn follow_up(self, text: String, ending: Ending) {
+        // Nothing is left to block, and a hook's failure is in the log.
+        let _ = self.setting().hooked_text(Point::PostTurn, &text).await;
+        if let Some(name) = &self.options.automation {
+            let outcome = if ending.reason == Reason::Completed {
+                Ok(text)
+            } else {
+                Err(ending.error.unwrap_or("cancelled".into()))
+            };
+            self.mount.conclude(&self.permit.version, name, outcome).await;
         }
     }
 
@@ -221,7 +190,7 @@ impl Turn {
         {
             match Self::plan(&self.mount, &self.session, options.clone()) {
                 Ok(turn) => {
-                    kinds.push(turn.started(through));
+                    kinds.extend(turn.opening(through));
                     next = Some(turn);
                 }
                 // They stay waiting, and the session's next turn takes them.
@@ -243,7 +212,9 @@ impl Turn {
         self.session.view(|view| {
             let mut messages = waiting(&view.events).filter(|(seq, _)| Some(*seq) > after).peekable();
             let options = &messages.peek()?.1.options;
+            // Each message that fires a trigger has a call, and so a turn, of its own.
             messages
+                .take(if options.fired.is_some() { 1 } else { usize::MAX })
                 .take_while(|(_, message)| message.options == *options)
                 .last()
                 .map(|(seq, _)| (seq, options.clone()))
@@ -251,6 +222,6 @@ impl Turn {
     }
 
     fn log(&self, level: Level, message: impl std::fmt::Display) {
-        self.mount.journal.write(level, format_args!("session {}: {message}", self.session.id));
+        self.setting().log(level, message);
     }
 }

@@ -1,5 +1,6 @@
-//! One outside service: an MCP server over HTTP and stdio, its OAuth server, and a REST API that answers as told.
+//! One outside service: an MCP server over HTTP and stdio, its OAuth server, embeddings, and a REST API that answers as told.
 
+mod embeddings;
 mod mcp;
 mod oauth;
 
@@ -22,7 +23,7 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::{broadcast, oneshot};
 
-pub use self::{mcp::Revision, oauth::TokenReply};
+pub use self::{embeddings::embedding, mcp::Revision, oauth::TokenReply};
 
 type Shared = Arc<Mutex<Service>>;
 
@@ -49,6 +50,9 @@ pub struct Service {
     /// The REST API's answers by method and path: a status and a body. Any other gets 200 and `{}`.
     pub answers: BTreeMap<String, (u16, String)>,
     pub received: Vec<Received>,
+    /// How many texts were embedded.
+    pub embedded: usize,
+    pub limits_next_embedding: bool,
     /// For benchmarks: calls are not kept.
     pub is_instant: bool,
     url: String,
@@ -86,6 +90,7 @@ impl Upstream {
             .route("/register", post(oauth::register))
             .route("/authorize", get(oauth::authorize))
             .route("/token", post(oauth::token))
+            .route("/v1/embeddings", post(embeddings::serve))
             .fallback(rest)
             .layer(DefaultBodyLimit::disable())
             .with_state(service.clone());

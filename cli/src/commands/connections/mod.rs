@@ -1,0 +1,152 @@
+//! `roost connections`.
+
+mod declare;
+
+use std::{path::PathBuf, time::Duration};
+
+use roost_proto::{AgentDir, Callback, ConfigureRequest, ConnectRequest, ConnectionRef, Json, configure_request::With};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::{
+    caller,
+    daemon::Daemon,
+    error::{Error, Result},
+    files,
+    gateway::login::{invite, take_pastes},
+    output::Output,
+};
+
+/// How long a browser has to come back.
+const LOGIN_TIME: Duration = Duration::from_secs(900);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+    /// The agent directory
+    #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+    path: String,
+    /// Keep logins on this machine, as is the default without a hub; with `remove`, delete the binding too
+    #[arg(long, global = true)]
+    local: bool,
+    /// The agent at a hub whose bindings are meant
+    #[arg(long, global = true, value_name = "ID")]
+    agent: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Name {
+    /// The connection's directory name
+    name: String,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Declare a connection: write its spec.json and policy.json
+    Add(declare::Args),
+    /// Delete a connection's directory
+    Remove(Name),
+    /// List the OAuth bindings and accounts
+    List,
+    /// Give a connection an OAuth application, or bind it to an account
+    #[command(group = clap::ArgGroup::new("with").required(true))]
+    Configure {
+        #[command(flatten)]
+        which: Name,
+        /// JSON with clientId, authorizeUrl, tokenUrl and scopes, and no secret
+        #[arg(long, value_name = "FILE", group = "with")]
+        config: Option<PathBuf>,
+        /// An account that is logged in already
+        #[arg(long, value_name = "ID", group = "with")]
+        grant: Option<String>,
+        /// An application that a hub manages
+        #[arg(long, value_name = "ID", group = "with")]
+        managed: Option<String>,
+        /// Read the client secret from stdin
+        #[arg(long, requires = "config", conflicts_with_all = ["grant", "managed"])]
+        secret_stdin: bool,
+    },
+    /// Log in through a browser
+    Connect {
+        #[command(flatten)]
+        which: Name,
+        /// The browser comes back to http://127.0.0.1:PORT/callback
+        #[arg(long, value_name = "PORT", default_value_t = 8788)]
+        callback_port: u16,
+        /// Only print the login's URL
+        #[arg(long)]
+        no_open: bool,
+    },
+    /// Say whether a connection is logged in
+    Status(Name),
+    /// Run a connection's declared test; exits 1 if that fails
+    Test(Name),
+    /// Log its account out for every binding that shares it, and have the provider revoke the login
+    Disconnect(Name),
+}
+
+/// These commands print JSON to people too, indented.
+fn print(out: Output, value: &impl Serialize) -> Result {
+    out.item(value, || serde_json::to_string_pretty(value).unwrap_or_default())
+}
+
+pub async fn run(out: Output, Args { action, path, local, agent }: Args) -> Result {
+    match (&action, local, &agent) {
+        (Action::Configure { managed: Some(_), .. }, true, _) => {
+            return Err(Error::new("--managed does not go with --local"));
+        }
+        (Action::Configure { managed: Some(_), .. }, ..) | (_, _, Some(_)) => {
+            return Err(Error::new(
+                "--agent and --managed name what a hub holds, and this version of roost has no hub",
+            )
+            .hint("leave them out to keep logins on this machine"));
+        }
+        _ => {}
+    }
+    let agent = AgentDir { dir: path.clone(), caller: Some(caller::caller()?) };
+    let of = |Name { name }| ConnectionRef { agent: Some(agent.clone()), name };
+    let daemon = async || Result::Ok(Daemon::connect().await?.connections());
+    match action {
+        Action::Add(args) => print(out, &declare::add(path.as_ref(), args)?),
+        Action::Remove(which) => {
+            let (name, found) = (which.name.clone(), declare::find(path.as_ref(), &which.name)?);
+            let was_bound = local && daemon().await?.unbind(of(which)).await?.into_inner().existed;
+            if found.is_empty() && !was_bound {
+                return Err(Error::new(format!("the agent has no connection `{name}`")));
+            }
+            found.iter().try_for_each(std::fs::remove_dir_all)?;
+            print(out, &json!({"connection": name, "removed": found, "binding_removed": was_bound}))
+        }
+        Action::List => print(out, daemon().await?.list(agent).await?.get_ref()),
+        Action::Configure { which, config, grant, secret_stdin, .. } => {
+            let config =
+                config.map(|file| files::read_text(&file)).transpose()?.map(|text| With::Config(Json { text }));
+            let secret = secret_stdin.then(caller::read_stdin).transpose()?.map(|secret| secret.trim().to_owned());
+            if secret.as_deref() == Some("") {
+                return Err(Error::new("stdin holds no secret"));
+            }
+            let request =
+                ConfigureRequest { connection: Some(of(which)), with: config.or(grant.map(With::Grant)), secret };
+            print(out, daemon().await?.configure(request).await?.get_ref())
+        }
+        Action::Connect { which, callback_port, no_open } => {
+            let (name, daemon) = (which.name.clone(), Daemon::connect().await?);
+            let request = ConnectRequest { connection: Some(of(which)), callback_port: callback_port.into() };
+            let mut steps = daemon.connections().log_in(request).await?.into_inner();
+            invite(&name, steps.message().await?.ok_or(Error::Disconnected)?.authorization_url(), no_open, true)?;
+            tokio::select! {
+                ended = steps.message() => print(out, &ended?.ok_or(Error::Disconnected)?),
+                failed = take_pastes(async |url| daemon.connections().finish_login(Callback { url }).await) => failed,
+                () = tokio::time::sleep(LOGIN_TIME) => Err(Error::new(format!("the login to {name} was not finished in time"))),
+            }
+        }
+        Action::Status(which) => print(out, daemon().await?.status(of(which)).await?.get_ref()),
+        Action::Test(which) => {
+            let tested = daemon().await?.test(of(which)).await?.into_inner();
+            print(out, &tested)?;
+            if tested.ok { Ok(()) } else { Err(Error::new(tested.detail)) }
+        }
+        Action::Disconnect(which) => print(out, daemon().await?.disconnect(of(which)).await?.get_ref()),
+    }
+}

@@ -1,0 +1,170 @@
+//! `roost.v1.Connections`.
+
+use std::{net::Ipv4Addr, sync::Arc};
+
+use futures_util::{StreamExt, stream};
+use roost_gateway::{
+    Failure,
+    connections::{Accounts, Bound, Connection},
+    integrations::Installation,
+};
+use roost_proto::{
+    Account, AgentDir, Binding, BindingList, Callback, ConfigureRequest, ConnectRequest, ConnectionRef, Empty, Tested,
+    Unbound, configure_request::With, connections_server::Connections,
+};
+use roost_runtime::{Error, Listener, bind, mounts::agent_dir};
+use tonic::{Request, Status};
+
+use super::{Api, Replies, Reply, refusal, reply, status};
+
+fn binding(connection: &str, account: Option<&Arc<Installation>>) -> Binding {
+    Binding {
+        connection: connection.to_owned(),
+        account_id: account.map(|account| account.listing.id.clone()),
+        connected: account.is_some_and(|account| account.is_connected()),
+        ..Binding::default()
+    }
+}
+
+fn dir_of(agent: Option<AgentDir>) -> Result<std::path::PathBuf, Status> {
+    let AgentDir { dir, caller } = agent.unwrap_or_default();
+    agent_dir(caller.unwrap_or_default().cwd.as_ref(), dir.as_ref()).map_err(status)
+}
+
+/// Gives up its port however the login ends.
+struct CallbackPort(Option<Listener>);
+
+impl Drop for CallbackPort {
+    fn drop(&mut self) {
+        self.0.take().map(|listener| tokio::spawn(listener.close()));
+    }
+}
+
+impl Api {
+    fn accounts(&self) -> &Arc<Accounts> {
+        &self.gateway().accounts
+    }
+
+    /// Faults elsewhere in the directory do not stand in the way.
+    async fn connection(&self, which: Option<ConnectionRef>) -> Result<Connection, Status> {
+        let ConnectionRef { agent, name } = which.unwrap_or_default();
+        let (dir, loaded) = self.load(agent, true).await?;
+        let Some(declared) = loaded.bundle.connections.get(&name) else {
+            let is_cause = |file: &str| file == "amodal.json" || file.contains(&format!("connections/{name}/"));
+            return Err(status(match loaded.errors.iter().find(|problem| is_cause(&problem.file)) {
+                Some(problem) => Error::invalid(problem.to_string()),
+                None => Error::not_found(format!("the agent has no connection `{name:.80}`"))
+                    .hint("declare it with `roost connections add`"),
+            }));
+        };
+        Ok(Connection::new(self.accounts(), &dir, &name, declared, &loaded.environment))
+    }
+}
+
+#[tonic::async_trait]
+impl Connections for Api {
+    type LogInStream = Replies<Binding>;
+
+    async fn list(&self, request: Request<AgentDir>) -> Reply<BindingList> {
+        let dir = dir_of(Some(request.into_inner()))?;
+        let describe = |account: &Arc<Installation>| {
+            let listing = &account.listing;
+            Account {
+                id: listing.id.clone(),
+                name: listing.name.clone(),
+                origin: listing.url.clone(),
+                connected: account.is_connected(),
+            }
+        };
+        reply(async {
+            let bound = self.accounts().bindings(&dir).await?;
+            let bindings =
+                bound.iter().map(|Bound { connection, account }| binding(connection, Some(account))).collect();
+            Ok(BindingList { bindings, accounts: self.accounts().registry.all().iter().map(describe).collect() })
+        })
+        .await
+    }
+
+    async fn configure(&self, request: Request<ConfigureRequest>) -> Reply<Binding> {
+        let ConfigureRequest { connection, with, secret } = request.into_inner();
+        let connection = self.connection(connection).await?;
+        reply(async {
+            let account =
+                match with.ok_or_else(|| Failure::Invalid("there is neither a configuration nor an account".into()))? {
+                    With::Grant(account) => self.accounts().bind(&connection, &account).await?,
+                    With::Config(config) => {
+                        let unusable = |why| Failure::Invalid(format!("the configuration cannot be used: {why}"));
+                        self.accounts()
+                            .configure(&connection, Some(serde_json::from_str(&config.text).map_err(unusable)?), secret)
+                            .await?
+                    }
+                };
+            Ok(binding(&connection.name, Some(&account)))
+        })
+        .await
+    }
+
+    async fn log_in(&self, request: Request<ConnectRequest>) -> Reply<Self::LogInStream> {
+        let ConnectRequest { connection, callback_port } = request.into_inner();
+        let (connection, accounts) = (self.connection(connection).await?, self.accounts());
+        let account = match accounts.of(&connection).await.map_err(refusal)? {
+            Some(account) => account,
+            None => accounts.configure(&connection, None, None).await.map_err(refusal)?,
+        };
+        let port = callback_port.try_into().map_err(|_| Status::invalid_argument("a port is at most 65535"))?;
+        let socket = bind(Ipv4Addr::LOCALHOST.into(), Some(port), []).await;
+        let socket = socket.map_err(|taken| status(taken.hint("name another with --callback-port")))?;
+        let listener = Listener::spawn(socket, crate::http::login_callback(self.runtime.clone())).map_err(status)?;
+        let (callback, port) = (listener.url() + "/callback", CallbackPort(Some(listener)));
+        let authorization_url = accounts.registry.start_login(&account, callback).await.map_err(refusal)?;
+        let begun = Binding { authorization_url, connected: false, ..binding(&connection.name, Some(&account)) };
+        let registry = accounts.registry.clone();
+        let ended = async move {
+            let mut port = port;
+            let outcome = registry.await_login(&account).await;
+            futures_util::future::OptionFuture::from(port.0.take().map(Listener::close)).await;
+            outcome.map(|()| binding(&connection.name, Some(&account))).map_err(Error::from)
+        };
+        self.stream(stream::iter([Ok(begun)]).chain(stream::once(ended)))
+    }
+
+    async fn finish_login(&self, request: Request<Callback>) -> Reply<Empty> {
+        reply(async { self.accounts().registry.finish_login(&request.get_ref().url).await.map(|_| Empty {}) }).await
+    }
+
+    async fn status(&self, request: Request<ConnectionRef>) -> Reply<Binding> {
+        let connection = self.connection(Some(request.into_inner())).await?;
+        reply(async { Ok(binding(&connection.name, self.accounts().of(&connection).await?.as_ref())) }).await
+    }
+
+    async fn test(&self, request: Request<ConnectionRef>) -> Reply<Tested> {
+        let connection = self.connection(Some(request.into_inner())).await?;
+        reply(async {
+            let outcome = Box::pin(connection.test()).await;
+            Ok(Tested {
+                connection: connection.name.clone(),
+                ok: outcome.is_ok(),
+                detail: outcome.unwrap_or_else(|why| why.to_string()),
+            })
+        })
+        .await
+    }
+
+    async fn disconnect(&self, request: Request<ConnectionRef>) -> Reply<Binding> {
+        let ConnectionRef { agent, name } = request.into_inner();
+        let dir = dir_of(agent)?;
+        reply(async {
+            let bound = self.accounts().bindings(&dir).await?.into_iter().find(|bound| bound.connection == name);
+            let account =
+                bound.ok_or_else(|| Failure::NotFound(format!("`{name:.80}` is bound to no account")))?.account;
+            Ok(Binding { revoked: Some(account.clone().log_out().await?), ..binding(&name, Some(&account)) })
+        })
+        .await
+    }
+
+    async fn unbind(&self, request: Request<ConnectionRef>) -> Reply<Unbound> {
+        let ConnectionRef { agent, name } = request.into_inner();
+        let dir = dir_of(agent)?;
+        reply(async { Ok(Unbound { existed: self.accounts().unbind(&dir, &name).await? }) }).await
+    }
+}

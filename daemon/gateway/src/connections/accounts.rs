@@ -1,0 +1,198 @@
+//! OAuth accounts, and which connection of which agent directory is bound to which.
+//!
+//! An account is an installation in a registry of its own, so it logs in and is kept alive as those are.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::Path,
+    sync::{Arc, Weak},
+};
+
+use futures_util::TryStreamExt;
+use parking_lot::Mutex;
+use roost_store::{Batch, Key, Range, Store};
+use serde::{Deserialize, Serialize};
+
+use super::Connection;
+use crate::{
+    Failure, Result, digest_of,
+    integrations::{AuthMethod, Definition, Installation, Integrations, OauthClient, web_url},
+};
+
+/// An OAuth application, as oauth.json describes it.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    #[serde(alias = "client_id")]
+    client_id: String,
+    #[serde(alias = "authorizationUrl", alias = "authorizationEndpoint", alias = "authorization_endpoint")]
+    authorize_url: Option<String>,
+    #[serde(alias = "tokenEndpoint", alias = "token_endpoint")]
+    token_url: Option<String>,
+    #[serde(alias = "revocationUrl", alias = "revocationEndpoint", alias = "revocation_endpoint")]
+    revoke_url: Option<String>,
+    #[serde(default)]
+    scopes: Vec<String>,
+    #[serde(default, alias = "extraAuthParams")]
+    authorization_params: BTreeMap<String, String>,
+    #[serde(alias = "client_secret")]
+    client_secret: Option<serde::de::IgnoredAny>,
+}
+
+impl Application {
+    fn into_client(self, secret: Option<String>) -> Result<OauthClient> {
+        let invalid = |why: &str| Err(Failure::Invalid(why.into()));
+        [&self.authorize_url, &self.token_url, &self.revoke_url]
+            .into_iter()
+            .flatten()
+            .try_for_each(|url| web_url(url).map(drop))?;
+        match (self.client_secret, self.authorize_url.is_some() == self.token_url.is_some()) {
+            (Some(_), _) => invalid("the configuration must not hold the client secret; pass that with --secret-stdin"),
+            (None, false) => invalid("the configuration needs both `authorizeUrl` and `tokenUrl`, or neither"),
+            (None, true) => Ok(OauthClient {
+                id: Some(self.client_id),
+                secret,
+                scopes: self.scopes,
+                endpoints: self.authorize_url.zip(self.token_url),
+                revoke_url: self.revoke_url,
+                authorization_params: self.authorization_params,
+                client_credentials: false,
+            }),
+        }
+    }
+}
+
+/// A stored format.
+#[derive(Clone, Serialize, Deserialize)]
+struct Binding {
+    connection: String,
+    account: String,
+    /// Where the connection pointed when it was bound. The token goes nowhere else.
+    origin: String,
+}
+
+pub struct Bound {
+    pub connection: String,
+    pub account: Arc<Installation>,
+}
+
+pub struct Accounts {
+    store: Store,
+    pub registry: Arc<Integrations>,
+    /// By the digest of their name and definition.
+    sites: Mutex<HashMap<String, Weak<Installation>>>,
+}
+
+fn table() -> Key {
+    Key::new("connection-binding")
+}
+
+fn bindings_of(dir: &Path) -> Key {
+    table().text(&dir.to_string_lossy())
+}
+
+impl Accounts {
+    pub(crate) fn new(store: Store, registry: Arc<Integrations>) -> Self {
+        Self { store, registry, sites: Mutex::default() }
+    }
+
+    pub(super) fn site(&self, name: &str, definition: Definition) -> Arc<Installation> {
+        let (digest, mut sites) = (digest_of(serde_json::json!([name, definition])), self.sites.lock());
+        sites.retain(|_, site| site.strong_count() > 0);
+        let site = sites
+            .get(&digest)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| self.registry.unlisted(name, definition, AuthMethod::None));
+        sites.insert(digest, Arc::downgrade(&site));
+        site
+    }
+
+    pub async fn bindings(&self, dir: &Path) -> Result<Vec<Bound>> {
+        let all: Vec<Binding> = self.store.scan(Range::new(bindings_of(dir))).try_collect().await?;
+        let bound = |Binding { connection, account, .. }| {
+            Some(Bound { connection, account: self.registry.get(&account).ok()? })
+        };
+        Ok(all.into_iter().filter_map(bound).collect())
+    }
+
+    fn origin_of(connection: &Connection) -> Result<String> {
+        let url = connection.site()?.definition().url().filter(|_| connection.uses_oauth());
+        let other = || {
+            Failure::Invalid(format!("`{}` does not log in with OAuth; its `auth.type` is not oauth2", connection.name))
+        };
+        Ok(url.ok_or_else(other)?.origin().ascii_serialization())
+    }
+
+    /// The account that the connection is bound to at its present address.
+    pub async fn of(&self, connection: &Connection) -> Result<Option<Arc<Installation>>> {
+        let origin = Self::origin_of(connection)?;
+        let binding: Option<Binding> = self.store.get(&bindings_of(&connection.dir).text(&connection.name)).await?;
+        Ok(binding
+            .filter(|binding| binding.origin == origin)
+            .and_then(|binding| self.registry.get(&binding.account).ok()))
+    }
+
+    pub(super) async fn for_calls(&self, connection: &Connection) -> Result<Arc<Installation>> {
+        let name = &connection.name;
+        let unbound = || {
+            Failure::Invalid(format!(
+                "the connection `{name}` is not logged in; run `roost connections connect {name}`"
+            ))
+        };
+        self.of(connection).await?.ok_or_else(unbound)
+    }
+
+    /// Binds the connection to a new account. Without an application, its server registers one at the login.
+    pub async fn configure(
+        &self,
+        connection: &Connection,
+        application: Option<Application>,
+        secret: Option<String>,
+    ) -> Result<Arc<Installation>> {
+        Self::origin_of(connection)?;
+        let oauth = application.map(|application| application.into_client(secret)).transpose()?.unwrap_or_default();
+        if oauth.endpoints.is_none() && connection.protocol() != roost_bundle::Protocol::Mcp {
+            let name = &connection.name;
+            return Err(Failure::Invalid(format!(
+                "`{name}` needs an OAuth application with `clientId`, `authorizeUrl` and `tokenUrl`; \
+                 run `roost connections configure {name} --config oauth.json`"
+            )));
+        }
+        let definition = Definition { oauth, ..connection.site()?.definition().clone() };
+        let account = self.registry.unlisted(&connection.name, definition, AuthMethod::Oauth);
+        self.registry.save(&account).await?;
+        self.bind(connection, &account.listing.id).await
+    }
+
+    pub async fn bind(&self, connection: &Connection, account: &str) -> Result<Arc<Installation>> {
+        let unknown =
+            |_| Failure::NotFound(format!("there is no account `{account:.80}`; see `roost connections list`"));
+        let found = self.registry.get(account).map_err(unknown)?;
+        let binding = Binding {
+            connection: connection.name.clone(),
+            account: account.into(),
+            origin: Self::origin_of(connection)?,
+        };
+        self.store.commit(Batch::new().put(bindings_of(&connection.dir).text(&connection.name), &binding)).await?;
+        self.sweep().await.map(|()| found)
+    }
+
+    /// Returns whether there was a binding. Its account stays logged in.
+    pub async fn unbind(&self, dir: &Path, connection: &str) -> Result<bool> {
+        let key = bindings_of(dir).text(connection);
+        let existed = self.store.get::<Binding>(&key).await?.is_some();
+        self.store.commit(Batch::new().delete(key)).await?;
+        self.sweep().await.map(|()| existed)
+    }
+
+    /// Deletes the accounts that are neither logged in nor bound.
+    async fn sweep(&self) -> Result<()> {
+        let bindings: Vec<Binding> = self.store.scan(Range::new(table())).try_collect().await?;
+        for account in self.registry.all().iter().filter(|account| !account.is_connected()) {
+            if bindings.iter().all(|binding| binding.account != account.listing.id) {
+                self.registry.remove(&account.listing.id).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! BM25 over a corpus's passages, in memory. It is built from the files at the first search and never stored.
+
+use std::collections::{BTreeSet, HashMap};
+
+use rust_stemmers::{Algorithm, Stemmer};
+
+use super::{Passage, best_of};
+
+const SATURATION: f32 = 1.2;
+const LENGTH_WEIGHT: f32 = 0.75;
+
+pub(super) struct Keywords {
+    stems: HashMap<String, usize>,
+    /// For each stem, the passages that have it and how often.
+    postings: Vec<Vec<(u32, u32)>>,
+    /// For each passage, how much its length damps a word's count.
+    damping: Vec<f32>,
+}
+
+/// Scripts that are written without spaces count each character as a word.
+fn words(lowered: &str) -> impl Iterator<Item = &str> {
+    let stands_alone = |c: char| matches!(c, '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}');
+    let runs = lowered.split(|c: char| !c.is_alphanumeric()).flat_map(move |run| run.split_inclusive(stands_alone));
+    let parts = runs.flat_map(move |run| <[_; 2]>::from(run.split_at(run.rfind(stands_alone).unwrap_or(0))));
+    parts.filter(|word| !word.is_empty())
+}
+
+impl Keywords {
+    pub fn of(passages: &[Passage]) -> Self {
+        let (stemmer, mut stemmed) = (Stemmer::create(Algorithm::English), HashMap::<String, usize>::new());
+        let (mut stems, mut postings, mut lengths) = (HashMap::new(), Vec::<Vec<(u32, u32)>>::new(), Vec::new());
+        for (passage, number) in passages.iter().zip(0..) {
+            let mut length = 0.0;
+            for word in words(&format!("{} {}", passage.heading, passage.text).to_lowercase()) {
+                let stem = stemmed.get(word).copied().unwrap_or_else(|| {
+                    let stem = *stems.entry(stemmer.stem(word).into_owned()).or_insert(postings.len());
+                    postings.resize_with(stems.len(), Vec::new);
+                    stemmed.insert(word.to_owned(), stem);
+                    stem
+                });
+                match postings[stem].last_mut().filter(|(last, _)| *last == number) {
+                    Some((_, count)) => *count += 1,
+                    None => postings[stem].push((number, 1)),
+                }
+                length += 1.0;
+            }
+            lengths.push(length);
+        }
+        let usual = (lengths.iter().sum::<f32>() / lengths.len() as f32).max(1.0);
+        let damping =
+            lengths.iter().map(|length| SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * length / usual)).collect();
+        Self { stems, postings, damping }
+    }
+
+    pub fn best(&self, query: &str, count: usize) -> Vec<u32> {
+        let (stemmer, mut scores) = (Stemmer::create(Algorithm::English), vec![0.0; self.damping.len()]);
+        let stems: BTreeSet<_> =
+            words(&query.to_lowercase()).filter_map(|word| self.stems.get(&*stemmer.stem(word))).collect();
+        for postings in stems.into_iter().map(|stem| &self.postings[*stem]) {
+            let rarity = ((self.damping.len() as f32 + 1.0) / (postings.len() as f32 + 0.5)).ln();
+            for &(number, times) in postings {
+                scores[number as usize] += rarity * times as f32 / (times as f32 + self.damping[number as usize]);
+            }
+        }
+        best_of(scores.into_iter().zip(0..).filter(|(score, _)| *score > 0.0), count)
+    }
+}

@@ -1,0 +1,60 @@
+//! Reference corpora.
+
+use crate::support::*;
+
+pub fn handbook(world: &World) {
+    world.write("a/knowledge/handbook.md", "---\ntype: corpus\n---\n# Handbook\nWhat members may do.");
+    world.write(
+        "a/knowledge/handbook/loans.md",
+        "# Renewals\nA loan can be renewed twice.\n\n# Fines\nLate books cost ten cents a day.",
+    );
+    world.write("a/knowledge/handbook/more/parking.txt", "\u{feff}Automobiles stay behind the building.\r\n");
+}
+
+pub fn search(world: &World, query: &str) -> Value {
+    world.model_calls("search_corpus", json!({"query": query, "limit": 1}))
+}
+
+#[test]
+fn keywords_find_a_passage_with_no_endpoint_and_follow_edits() {
+    let world = World::scripted();
+    handbook(&world);
+    world.dev("a");
+    let found = search(&world, "How do I renew my loans?")["results"][0].take();
+    assert_eq!([&found["source"], &found["heading"]], ["knowledge/handbook/loans.md", "Renewals"]);
+    assert_lacks(world.model.last().system, "members may do");
+    world.edit("a/knowledge/handbook/more/parking.txt", "自転車は入口に置く。");
+    assert_eq!(
+        (search(&world, "automobiles")["results"].take(), text(&search(&world, "入口")["results"][0]["text"])),
+        (json!([]), "自転車は入口に置く。")
+    );
+    let skipped = world.run("corpus index --path a");
+    assert!(skipped.code == 1 && skipped.stdout.contains("CORPUS_EMBEDDING_URL is not set"), "{}", skipped.stdout);
+}
+
+#[test]
+fn an_index_finds_by_meaning_and_unchanged_text_is_not_embedded_again() {
+    let (mut world, endpoint) = (World::scripted(), Upstream::start());
+    handbook(&world);
+    world.variable(&format!("CORPUS_EMBEDDING_URL={}/v1\nCORPUS_EMBEDDING_API_KEY={KEY}", endpoint.url));
+    world.dev("a");
+    assert_has(text(&search(&world, "autos")["note"]), "run `roost corpus index`");
+    let counts = |flags: &str| {
+        let before = endpoint.state().embedded;
+        let indexed = world.json(&format!("corpus index --path a {flags}"));
+        assert_eq!(indexed[0]["embedded"], endpoint.state().embedded - before);
+        ["chunks", "embedded", "cached"].map(|field| indexed[0][field].as_u64().unwrap())
+    };
+    endpoint.state().limits_next_embedding = true;
+    assert_eq!(counts(""), [4, 4, 0]);
+    assert_has(text(&search(&world, "autos")["results"][0]["text"]), "Automobiles");
+    world.edit("a/knowledge/handbook/more/parking.txt", "Bicycles stay in front.");
+    assert_eq!((counts(""), counts("--app other")), ([4, 1, 3], [4, 4, 0]));
+    assert_has(text(&search(&world, "bicyclist")["results"][0]["text"]), "Bicycles");
+
+    let failed = world.set("CORPUS_EMBEDDING_API_KEY", "wrong").run("corpus index --path a --app third --json");
+    assert!(failed.code == 1 && failed.stdout.contains("Incorrect API key"), "{}", failed.stdout);
+    drop(endpoint);
+    let by_keywords = search(&world, "fines");
+    assert!(by_keywords["note"].is_string() && by_keywords["results"][0]["heading"] == "Fines", "{by_keywords}");
+}
