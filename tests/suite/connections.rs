@@ -79,6 +79,11 @@ fn a_model_cannot_steer_a_request_or_its_credential_elsewhere() {
         307
     );
     assert_eq!(elsewhere.state().received.len(), 0);
+    for (to, status) in [("/admin", 307), ("/v1/here", 200)] {
+        upstream.state().answers.insert("GET /v1/moved".into(), (307, to.into()));
+        upstream.state().answers.insert(format!("GET {to}"), (200, "{}".into()));
+        assert_eq!(world.model_calls("request", request("GET /moved", "read", json!({})))["status"], status, "{to}");
+    }
 }
 
 #[test]
@@ -199,6 +204,26 @@ fn an_mcp_server_keeps_its_process_across_reloads_and_a_dead_one_spoils_nothing(
 }
 
 #[test]
+fn a_script_sends_what_the_policy_does_not_list_and_text_as_text() {
+    let (world, upstream) = (World::scripted(), Upstream::start());
+    world.put("connections/crm/spec.json", json!({"baseUrl": upstream.url, "headers": {"Accept-Encoding": "gzip"}}));
+    let rule = json!({"thresholds": [{"field": "amount", "above": 5, "escalate": "never"}]});
+    world.put("connections/crm/policy.json", json!({"endpoints": {"POST /refunds": rule}}));
+    world.handler("script", json!({}), "return ctx.request('crm', input.path, input);");
+    let api = world.dev("a");
+    for (line, answer) in [("POST /forms", (200, "{}")), ("GET /old", (301, "/new")), ("GET /new", (200, "[1]"))] {
+        upstream.state().answers.insert(line.into(), (answer.0, answer.1.into()));
+    }
+    let headers = json!({"Content-Type": "application/x-www-form-urlencoded"});
+    let form = |path: &str| json!({"path": path, "method": "POST", "headers": headers, "data": "amount=9&b=2"});
+    api.result("script", form("/forms"));
+    let sent = upstream.state().received.remove(0);
+    assert_eq!((&*sent.body, sent.headers["accept-encoding"].to_str().unwrap()), ("amount=9&b=2", "identity"));
+    assert_has(api.failure("script", form("/refunds")), "its body must be JSON");
+    assert_eq!(api.result("script", json!({"path": "/old"})), json!({"result": [1]}));
+}
+
+#[test]
 fn gmail_works_offline_and_with_a_token() {
     let (world, upstream) = (World::scripted(), Upstream::start());
     let spec = json!({"protocol": "gmail", "driverPackage": "x", "baseUrl": upstream.url, "accessToken": "env:GMAIL", "devSinkDir": ".sink"});
@@ -229,4 +254,7 @@ fn gmail_works_offline_and_with_a_token() {
         [&both[0]["messages"][0]["from"], &both[0]["messages"][0]["text_body"], &both[1]["message_id"]],
         ["kim", "Hi", "m2"]
     );
+    let policy = json!({"endpoints": {"POST /users/me/messages/send": {"confirm": true}}});
+    world.edit("a/amodal/connections/gmail/policy.json", policy.to_string());
+    assert_eq!(api.invoke("mail", json!({"subject": "Due"}))["outcome"]["kind"], "review-pending");
 }

@@ -126,3 +126,44 @@ fn the_old_store_tools_are_offered_to_a_prompt_that_names_them() {
         ["b", "a"]
     );
 }
+
+#[test]
+fn check_names_the_file_the_line_and_the_field() {
+    let tool = "export default {\n  description: 'x',\n  timeout: '30s',\n  handle() {},\n};";
+    let uses = "{\"description\": \"x\",\n\"uses\": {\"tools\": [\"store__loan__get\"], \"subagents\": [\"revv\"]}}";
+    for (path, content, said) in [
+        ("tools/b/tool.ts", tool, "3: `timeout`: invalid type: string \"30s\", expected a number"),
+        ("tools/a/tool.json", uses, "2: there is no tool named `store__loan__get`"),
+        ("tools/a/tool.json", uses, "2: there is no agent named `revv`"),
+        (
+            "amodal.json",
+            r#"{"name": "a", "memory": true}"#,
+            "1: `memory`: invalid type: boolean `true`, expected an object",
+        ),
+        ("connections/c/policy.json", "{\n\"endpoint\": {\"POST /a\": {}}}", "2: `endpoint` would be ignored"),
+        ("connections/c/policy.json", "{\"POST /a\": {}}", "1: `POST /a` would be ignored"),
+        ("connections/c/api.json", "{\n\"paths\": ", "2: not valid JSON"),
+    ] {
+        let world = World::scripted();
+        world.handler("a", json!({}), "");
+        world.put(
+            "connections/c/spec.json",
+            json!({"baseUrl": "http://127.0.0.1:1", "openapi": {"source": "./api.json"}}),
+        );
+        world.put("connections/c/api.json", json!({}));
+        world.write(&format!("a/{path}"), content);
+        assert_has(world.run("check a").stderr, &format!("{path}:{said}"));
+    }
+}
+
+#[test]
+fn a_label_in_markdown_may_be_bold_or_an_item() {
+    let world = World::scripted();
+    for (name, line) in
+        [("a", "**Schedule:** `0 9 * * *`"), ("b", "- **Schedule**: 0 9 * * *"), ("c", "Schedule: 0 9 * * *")]
+    {
+        world.write(&format!("a/automations/{name}.md"), format!("# Automation: x\n{line}\n\n## Check\nLook."));
+    }
+    world.dev("a");
+    assert_eq!(column(&world.json("automations list"), "schedule"), ["0 9 * * *"; 3]);
+}

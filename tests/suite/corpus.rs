@@ -52,6 +52,7 @@ fn an_index_finds_by_meaning_and_unchanged_text_is_not_embedded_again() {
     assert_eq!((counts(""), counts("--app other")), ([4, 1, 3], [4, 4, 0]));
     assert_has(text(&search(&world, "bicyclist")["results"][0]["text"]), "Bicycles");
 
+    assert_eq!(world.set("AMODAL_AGENT_ID", "new").json("corpus index --path a")[0]["embedded"], 4);
     let failed = world.set("CORPUS_EMBEDDING_API_KEY", "wrong").run("corpus index --path a --app third --json");
     assert!(failed.code == 1 && failed.stdout.contains("Incorrect API key"), "{}", failed.stdout);
     drop(endpoint);

@@ -30,6 +30,23 @@ fn a_hook_blocks_the_calls_of_models_and_not_those_of_scripts_or_triggers() {
 }
 
 #[test]
+fn the_old_names_of_store_tools_do_not_get_past_a_hook() {
+    let world = World::scripted();
+    world.loans();
+    let guard = "if (payload.toolName.startsWith('store__')) return { action: 'block', reason: 'guarded' };";
+    hook(&world, "guard", json!({"points": ["preToolUse"]}), guard);
+    let api = world.dev("a");
+    for (tool, arguments) in [
+        ("store_loans", json!({"id": "a"})),
+        ("store_loans_batch", json!({"items": [{"id": "a"}]})),
+        ("query_store", json!({"store": "loans"})),
+    ] {
+        assert_eq!(world.model_calls(tool, arguments), "guarded", "{tool}");
+    }
+    assert_eq!(api.get("/api/stores/loans")["total"], 0);
+}
+
+#[test]
 fn a_hook_that_fails_blocks_unless_it_fails_open() {
     let world = World::scripted();
     world.handler("work", json!({}), "return input;");

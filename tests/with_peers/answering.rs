@@ -5,7 +5,8 @@ use crate::support::{browser::Browser, tmux::Terminal, *};
 /// `close` asks, and then calls `waive`, which asks too.
 fn library() -> (World, Api) {
     let world = World::scripted();
-    world.handler("waive", json!({"confirm": true}), "return { waived: input.fine };");
+    let asks = json!({"exposure": {"kind": "requires-confirmation"}});
+    world.handler("waive", asks, "return { waived: input.fine };");
     let close = "return ctx.callTool('waive', { fine: '<b>F-7</b>' });";
     world.handler("close", json!({"confirm": true, "uses": {"tools": ["waive"]}}), close);
     let options = json!([{"label": "One week", "value": "7"}, {"label": "Two weeks", "value": "14"}]);
@@ -44,5 +45,5 @@ fn any_attached_terminal_answers() {
     first.wait_for(r#"→ waive {"fine":"<b>F-7</b>"}"#).wait_for("Run waive?").enter("no it was earned");
     second.wait_for("2. Two weeks\n\n>").enter("2");
     first.wait_for("echo: 14");
-    assert_has(world.last_result().to_string(), "it was earned");
+    assert_has(format!("{:?}", world.model.last().parts), "it was earned");
 }

@@ -25,6 +25,11 @@ pub struct Transcript {
     printer: Option<Printer>,
 }
 
+/// A choice is shown as its question.
+fn is_shown(call: &ToolCall) -> bool {
+    !call.internal && call.name != "ask_choice"
+}
+
 /// Why a turn ended, unless it simply finished.
 pub fn ending(ended: &TurnEnded) -> Option<String> {
     match (ended.reason(), &ended.error) {
@@ -90,7 +95,7 @@ impl Transcript {
                 self.end_answer()?;
                 self.calls.clone_from(&answer.tool_calls);
                 self.is_triggered = answer.model.is_empty();
-                answer.tool_calls.iter().filter(|call| !call.internal).try_for_each(|call| {
+                answer.tool_calls.iter().filter(|call| is_shown(call)).try_for_each(|call| {
                     let usual = || format!("{} {}", call.name, json(&call.arguments));
                     self.aside(Paint::Faint, &format!("→ {}", call.running_label.clone().unwrap_or_else(usual)))
                 })
@@ -120,7 +125,7 @@ impl Transcript {
             Some(Kind::ToolResult(_)) if self.is_triggered => Ok(()),
             Some(Kind::ToolResult(result)) if result.ok => {
                 match self.calls.iter().find(|call| call.id == result.call_id) {
-                    Some(call) if call.internal || call.name == "ask_choice" => Ok(()),
+                    Some(call) if !is_shown(call) => Ok(()),
                     call => self.aside(
                         Paint::Faint,
                         &format!(

@@ -17,7 +17,7 @@ pub enum Command {
         /// The agent directory
         #[arg(long, value_name = "DIR", default_value = ".")]
         path: String,
-        /// The id that the searching agent has in AMODAL_AGENT_ID [default: local]
+        /// The id that the searching agent has in AMODAL_AGENT_ID [default: that variable, or local]
         #[arg(long, value_name = "ID")]
         app: Option<String>,
     },

@@ -114,7 +114,7 @@ fn skill_named<'a>(bundle: &'a Bundle, name: &str) -> Option<&'a String> {
 
 /// `bundle` has all but its agents.
 pub(crate) fn load(loader: &mut Loader, bundle: &Bundle) -> BTreeMap<String, Agent> {
-    let (mut has_settings, is_whole) = (false, loader.errors.is_empty());
+    let mut has_settings = false;
     let mut found = loader.collect("agents", |loader, item| {
         let (json, script) = (loader.file_in(item, "agent.json"), loader.script_in(item, "agent"));
         has_settings |= json.is_some() || script.is_some();
@@ -128,7 +128,10 @@ pub(crate) fn load(loader: &mut Loader, bundle: &Bundle) -> BTreeMap<String, Age
             found.entry(id.clone()).or_insert((agent, file.clone()));
         }
     }
-    let ids: Vec<_> = found.keys().cloned().collect();
+    let (ids, is_whole): (Vec<_>, _) = (found.keys().cloned().collect(), loader.errors.is_empty());
+    if is_whole {
+        warn_of_unknown_uses(loader, bundle, &ids);
+    }
     let mut agents = BTreeMap::new();
     for (id, (mut agent, file)) in found {
         // A file that does not load has been reported, and grants of what it holds need not be.
@@ -146,7 +149,7 @@ pub(crate) fn load(loader: &mut Loader, bundle: &Bundle) -> BTreeMap<String, Age
         agents.insert(DEFAULT.to_owned(), Agent { prompt, subagents, ..with_everything(bundle) });
     }
     match agents.get(DEFAULT) {
-        None if agents.len() != 1 && is_whole && loader.errors.is_empty() => {
+        None if agents.len() != 1 && is_whole => {
             loader
                 .warnings
                 .push(Problem::new("agents", "none is named `default`, so every new chat must name its agent"));
@@ -215,9 +218,34 @@ fn of_script(loader: &mut Loader, script: &File, json: Option<&File>) -> Option<
             loader.warnings.push(script.problem_with(&name, format!("`{name}` replaces the one in agent.json")));
         }
     }
-    let agent =
-        serde_json::from_value(fields.into()).map_err(|why| script.problem_with("export default", why.to_string()));
+    let agent = script.declared(fields.into());
     Some(Agent { conditions: has_conditions.then(|| script.path.clone()), ..loader.keep(agent)? })
+}
+
+fn warn_of_unknown_uses(loader: &mut Loader, bundle: &Bundle, ids: &[String]) {
+    let has_store = |stem: &str| bundle.stores.values().any(|def| def.name == stem || def.tool_stem() == stem);
+    let is_tool = |name: &&String| match name.strip_prefix("store__").and_then(|rest| rest.rsplit_once("__")) {
+        Some((stem, _)) => has_store(stem),
+        // A driver's tools have no prefix.
+        None => {
+            may_be_tool(bundle, name)
+                || bundle.connections.values().any(|it| matches!(it.spec.0.protocol(), Protocol::Driver(_)))
+        }
+    };
+    for tool in bundle.tools.values() {
+        let tools = tool.uses.tools.iter().filter(|name| !is_tool(name)).map(|name| ("tool", name));
+        let agents = tool.uses.subagents.iter().filter(|id| !ids.contains(id)).map(|id| ("agent", id));
+        for (kind, name) in tools.chain(agents) {
+            let file = loader.file(&tool.declared_in);
+            loader
+                .warnings
+                .extend(file.map(|file| file.problem_with(name, format!("there is no {kind} named `{name}`"))));
+        }
+    }
+}
+
+fn may_be_tool(bundle: &Bundle, name: &str) -> bool {
+    bundle.tools.contains_key(name) || BUILT_IN.contains(&name) || name.contains("__") || name.starts_with("store_")
 }
 
 /// Names each skill as it names itself, and returns the kind and name of each grant that matches nothing.
@@ -225,13 +253,8 @@ fn drop_unknown_grants(bundle: &Bundle, ids: &[String], agent: &mut Agent) -> Ve
     for granted in &mut agent.skills {
         skill_named(bundle, granted).inspect(|name| granted.clone_from(name));
     }
-    let is_tool = |name: &String| {
-        bundle.tools.contains_key(name)
-            || BUILT_IN.contains(&name.as_str())
-            || name.contains("__")
-            || name.starts_with("store_")
-    };
-    let mut unknown: Vec<_> = agent.tools.extract_if(.., |name| !is_tool(name)).map(|name| ("tool", name)).collect();
+    let mut unknown: Vec<_> =
+        agent.tools.extract_if(.., |name| !may_be_tool(bundle, name)).map(|name| ("tool", name)).collect();
     unknown.extend(agent.skills.extract_if(.., |name| !bundle.skills.contains_key(name)).map(|name| ("skill", name)));
     unknown.extend(
         agent.stores.extract_if(.., |name, _| !bundle.stores.contains_key(name)).map(|(name, _)| ("store", name)),

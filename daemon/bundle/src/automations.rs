@@ -168,7 +168,7 @@ fn of_markdown(file: &File) -> Result<Declared, Problem> {
     let mut sections = markdown.body.split("\n##").map(|section| section.split_once('\n').unwrap_or((section, "")));
     let head = markdown.body.split("\n##").next().unwrap_or_default();
     let field = |label| {
-        let found = head.lines().find_map(|line| labelled(line.trim_start_matches('#'), label));
+        let found = head.lines().find_map(|line| labelled(line.trim_start_matches(['#', '-']), label));
         found.map(|value| value.trim_matches(['`', '"']).to_owned()).filter(|value| !value.is_empty())
     };
     let missing = || file.problem("there is no `## Check` section; put the prompt under one").at(1);

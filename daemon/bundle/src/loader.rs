@@ -6,7 +6,8 @@ use std::{
 };
 
 use roost_script::Program;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_path_to_error::Segment;
 
 use crate::{
     Problem,
@@ -65,13 +66,49 @@ impl File {
         if !self.text.trim_start().starts_with('{') {
             return Err(self.problem("expected a JSON object, which starts with `{`").at(1));
         }
-        serde_json::from_str(&self.text).map_err(|error| {
-            let message = error.to_string();
-            let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
-            let prefix = if error.is_data() { "" } else { "not valid JSON: " };
-            self.problem(format!("{prefix}{cause}")).at(error.line())
+        let syntax = serde_json::from_str::<IgnoredAny>(&self.text);
+        syntax.map_err(|error| self.problem(format!("not valid JSON: {}", cause_of(&error))).at(error.line()))?;
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&self.text))
+            .map_err(|error| self.problem(in_plain_words(&error)).at(error.inner().line()))
+    }
+
+    /// Reads what this script declared.
+    pub fn declared<T: DeserializeOwned>(&self, value: serde_json::Value) -> Result<T, Problem> {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let mut keys = error.path().iter().filter_map(|segment| match segment {
+                Segment::Map { key } if self.text.contains(key.as_str()) => Some(key.as_str()),
+                _ => None,
+            });
+            self.problem_with(keys.next_back().unwrap_or("export default"), in_plain_words(&error))
         })
     }
+}
+
+fn cause_of(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause).to_owned()
+}
+
+/// Names the field, and what it takes as JSON calls it and not as Rust does.
+fn in_plain_words(error: &serde_path_to_error::Error<serde_json::Error>) -> String {
+    let cause = cause_of(error.inner());
+    let cause = match cause.rsplit_once(", expected ") {
+        Some((found, wanted)) => {
+            let wanted = match wanted {
+                "f32" | "f64" => "a number",
+                "u16" | "u32" | "u64" | "usize" | "i32" | "i64" => "a whole number",
+                "a sequence" => "a list",
+                "a boolean" => "true or false",
+                _ if wanted == "a map" || wanted.starts_with("struct ") || wanted.contains("tagged enum") => {
+                    "an object"
+                }
+                _ => wanted,
+            };
+            format!("{found}, expected {wanted}")
+        }
+        None => cause,
+    };
+    if error.path().iter().len() == 0 { cause } else { format!("`{}`: {cause}", error.path()) }
 }
 
 /// An entry of a content directory.

@@ -88,5 +88,8 @@ fn mended(yaml: &str) -> String {
 /// What follows `label` and a colon, whatever their case and spacing.
 pub(crate) fn labelled<'a>(line: &'a str, label: &str) -> Option<&'a str> {
     let (found, value) = line.split_once(':')?;
-    found.trim().eq_ignore_ascii_case(label).then(|| value.trim())
+    // `**Label:** value` closes its emphasis after the colon.
+    let opened = found.trim().strip_prefix("**").filter(|rest| !rest.ends_with("**"));
+    let value = opened.and(value.strip_prefix("**")).unwrap_or(value);
+    found.trim().trim_matches('*').eq_ignore_ascii_case(label).then(|| value.trim())
 }

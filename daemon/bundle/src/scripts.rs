@@ -22,11 +22,14 @@ impl Loader {
     pub fn inspect<T: DeserializeOwned>(&mut self, script: &File, task: &Task) -> Option<T> {
         self.link(script).then_some(())?;
         let answer = self.evaluate(task).map_err(|thrown| match thrown.place {
+            _ if thrown.message.starts_with("Could not find export") => {
+                script.problem_with("import", format!("{}; if it is a type, use `export type`", thrown.message))
+            }
             Some((file, line)) => Problem::new(&file, thrown.message).at(line as usize),
             None => script.problem_with("export", thrown.message),
         });
         let answer = self.keep(answer)?;
-        self.keep(serde_json::from_value(answer).map_err(|why| script.problem_with("export default", why.to_string())))
+        self.keep(script.declared(answer))
     }
 
     /// Loads run on a blocking thread of the daemon's runtime.

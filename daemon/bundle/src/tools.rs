@@ -21,6 +21,8 @@ const TAKEN: [&str; 2] = ["call_subagent", "read_spilled_result"];
 pub struct Tool {
     pub name: String,
     pub module: String,
+    /// Its tool.json, or else its script.
+    pub(crate) declared_in: String,
     pub description: String,
     /// A JSON Schema.
     pub parameters: Map<String, Value>,
@@ -260,6 +262,7 @@ impl Declared {
         Ok(Tool {
             name,
             module,
+            declared_in: file.path.clone(),
             description: self.description.or(base.description).ok_or_else(undescribed)?,
             parameters: self.parameters.or(base.parameters_json_schema).unwrap_or_default(),
             timeout: timeout

@@ -1,7 +1,10 @@
 //! Sending one HTTP request, and its answer as a tool's result.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
+use reqwest::{
+    RequestBuilder, StatusCode,
+    header::{ACCEPT_ENCODING, HeaderMap, HeaderValue},
+};
 use roost_model::network::root_cause;
 use serde_json::{Value, json};
 
@@ -20,6 +23,8 @@ impl Answer {
         let failed = |error: reqwest::Error, when: &str| {
             Failure::Upstream(format!("{when}: {}", root_cause(&error.without_url())))
         };
+        // Nothing here unpacks an answer, so no server is invited to pack one.
+        let request = request.headers(HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]));
         let mut response = request.send().await.map_err(|error| match error.url().map(url::Url::origin) {
             _ if error.is_builder() => Failure::Invalid("an argument cannot be sent in a header".into()),
             Some(origin) if error.is_connect() => {

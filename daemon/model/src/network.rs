@@ -20,6 +20,7 @@ pub struct Network {
     proxy: Option<String>,
     no_proxy: Option<String>,
     extra_roots: Option<String>,
+    follows_redirects: bool,
 }
 
 impl Network {
@@ -36,7 +37,13 @@ impl Network {
             proxy: either_case(&format!("{}_proxy", url.scheme())).filter(|_| !is_local),
             no_proxy: either_case("no_proxy"),
             extra_roots: variable("SSL_CERT_FILE").filter(|_| tls),
+            follows_redirects: true,
         }
+    }
+
+    /// For a caller that judges each redirect itself.
+    pub fn without_redirects(self) -> Self {
+        Self { follows_redirects: false, ..self }
     }
 
     /// Whether a proxy or extra certificates were asked for.
@@ -59,7 +66,11 @@ impl Network {
         let mut builder = Client::builder()
             .user_agent(concat!("roost/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(15))
-            .redirect(redirect::Policy::custom(within_origin))
+            .redirect(if self.follows_redirects {
+                redirect::Policy::custom(within_origin)
+            } else {
+                redirect::Policy::none()
+            })
             .no_proxy();
         if let Some(proxy) = &self.proxy {
             let proxy = Proxy::all(proxy).map_err(|_| "the proxy variable does not hold a URL")?;

@@ -246,7 +246,11 @@ fn load_one(
             let path = format!("{}/{}", dirs.last().map_or(".", |dir| &dir.path), source.trim_start_matches("./"));
             let found =
                 loader.file(&path).ok_or_else(|| file.problem_with("source", format!("there is no file {path}")));
-            Some((path, loader.keep(found)?.text))
+            let found = loader.keep(found)?;
+            if path.ends_with(".json") {
+                loader.warnings.extend(found.json::<serde::de::IgnoredAny>().err());
+            }
+            Some((path, found.text))
         }
     };
     Some(Connection {

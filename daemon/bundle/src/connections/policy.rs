@@ -95,6 +95,15 @@ impl Policy {
                 .split_once(char::is_whitespace)
                 .is_some_and(|(method, _)| METHODS.contains(&&*method.to_uppercase()))
         };
+        // Rules under a misspelt name would hold nothing back, and nobody would know.
+        let fields: IndexMap<String, Value> = file.json()?;
+        let has_rules =
+            |value: &Value| value.as_object().is_some_and(|rules| rules.keys().any(|key| is_endpoint(&key)));
+        let is_astray =
+            |(name, value): &(&String, &Value)| is_endpoint(name) || *name != "endpoints" && has_rules(value);
+        if let Some((name, _)) = fields.iter().find(is_astray) {
+            return Err(file.problem_with(name, format!("`{name}` would be ignored; rules go under `endpoints`")));
+        }
         match policy.endpoints.keys().find(|key| !is_endpoint(key)) {
             Some(key) => {
                 Err(file
@@ -141,6 +150,14 @@ impl Policy {
             Some(Confirm::Yes) => Ruling::Confirm(reason),
             Some(Confirm::No) | None => Ruling::Write,
         }
+    }
+
+    pub fn lists(&self, method: &str, path: &str) -> bool {
+        self.rule(method, path).is_some()
+    }
+
+    pub fn reads_body(&self, method: &str, path: &str) -> bool {
+        self.rule(method, path).is_some_and(|rule| !rule.thresholds.is_empty())
     }
 
     /// Those of the entities that an endpoint returns, or all if it does not say.

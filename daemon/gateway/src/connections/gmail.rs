@@ -9,7 +9,7 @@ use percent_encoding::utf8_percent_encode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Connection, Outgoing};
+use super::{Checked, Connection, Outgoing};
 use crate::{Arguments, Failure, Result, openapi::RESERVED};
 
 const MOST_MESSAGES: u32 = 100;
@@ -70,9 +70,9 @@ impl Gmail {
 impl Connection {
     pub async fn gmail(&self, tool: Gmail, arguments: &Arguments) -> Result<Value> {
         let bad = |why| Failure::Invalid(format!("bad arguments: {why}"));
-        let is_online = self.uses_oauth() || self.spec.access_token.as_ref().is_some_and(|token| !token.is_empty());
+
         let sink = self.spec.dev_sink_dir.as_ref().filter(|dir| !dir.is_empty());
-        match (tool, is_online, sink) {
+        match (tool, self.is_online(), sink) {
             (Gmail::Read, true, _) => self.read_mail(Search::deserialize(arguments).map_err(bad)?).await,
             (Gmail::Send, true, _) => {
                 let raw = BASE64_URL_SAFE_NO_PAD.encode(self.mime(Letter::deserialize(arguments).map_err(bad)?)?);
@@ -98,14 +98,28 @@ impl Connection {
         }
     }
 
-    async fn ask_gmail(&self, path: &str, params: &Arguments, body: Option<Value>) -> Result<Value> {
+    fn is_online(&self) -> bool {
+        self.uses_oauth() || self.spec.access_token.as_ref().is_some_and(|token| !token.is_empty())
+    }
+
+    /// What to ask before a mail goes out. A script is held only to what the policy lists.
+    pub fn gmail_question(&self, tool: Gmail, is_by_model: bool) -> Result<Option<String>> {
+        if !(matches!(tool, Gmail::Send) && self.is_online()) {
+            return Ok(None);
+        }
+        let checked = self.check_gmail("/send", &Arguments::new(), Some(json!({})))?;
+        Ok(checked.question().filter(|_| is_by_model || checked.is_listed()))
+    }
+
+    fn check_gmail(&self, path: &str, params: &Arguments, body: Option<Value>) -> Result<Checked<'_>> {
         let user =
             utf8_percent_encode(self.spec.user_id.as_deref().filter(|id| !id.is_empty()).unwrap_or("me"), RESERVED);
         let get = Outgoing::get(format!("users/{user}/messages{path}")).with_params(params);
-        let answer = self
-            .check(if body.is_some() { Outgoing { method: "POST".into(), body, ..get } } else { get }, None)?
-            .send(true)
-            .await?;
+        self.check(if body.is_some() { Outgoing { method: "POST".into(), body, ..get } } else { get }, None)
+    }
+
+    async fn ask_gmail(&self, path: &str, params: &Arguments, body: Option<Value>) -> Result<Value> {
+        let answer = self.check_gmail(path, params, body)?.send(true).await?;
         match answer.status {
             200..300 => Ok(answer.data),
             status => Err(Failure::Upstream(format!("Gmail answered {status}: {:.300}", answer.text()))),

@@ -16,6 +16,7 @@ use crate::{
     rest::Answer,
 };
 
+const MAX_REDIRECTS: usize = 5;
 /// With these a caller could send a request elsewhere, or pass it off as another.
 const GUARDED_HEADERS: [&str; 12] = [
     "authorization",
@@ -127,7 +128,9 @@ impl Connection {
         let outside =
             || Failure::Denied(format!("`{:.200}` is not a path below the base URL of `{name}`", outgoing.endpoint));
         let (url, path) = below(base, outgoing.endpoint.trim()).ok_or_else(outside)?;
-        if url.query_pairs().any(|(name, _)| name == "_method")
+        let form =
+            url::form_urlencoded::parse(outgoing.body.as_ref().and_then(Value::as_str).unwrap_or_default().as_bytes());
+        if url.query_pairs().chain(form).any(|(name, _)| name == "_method")
             || outgoing.body.as_ref().is_some_and(|body| body.get("_method").is_some())
         {
             return Err(Failure::Denied("`_method` would pass the request off as another".into()));
@@ -136,11 +139,15 @@ impl Connection {
         let unparted = outgoing.endpoint.replace("%2F", "_").replace("%2f", "_");
         let unparted = below(base, unparted.trim()).map(|(_, path)| path).unwrap_or_default();
         let decide = |path: &str| self.policy.decide(Method::as_str(&method), path, outgoing.body.as_ref());
+        if outgoing.body.as_ref().is_some_and(Value::is_string) && self.policy.reads_body(method.as_str(), &path) {
+            return Err(Failure::Denied("the policy has thresholds for this request, so its body must be JSON".into()));
+        }
         match (decide(&path), decide(&unparted)) {
             (Ruling::Refuse(why), _) | (_, Ruling::Refuse(why)) => Err(Failure::Denied(why)),
-            (ruling @ Ruling::Confirm(Some(_)), _) | (_, ruling) => {
+            (ruling @ Ruling::Confirm(_), _) if self.policy.lists(method.as_str(), &path) => {
                 Ok(Checked { connection: self, outgoing, method, url, path, ruling })
             }
+            (_, ruling) => Ok(Checked { connection: self, outgoing, method, url, path, ruling }),
         }
     }
 
@@ -200,19 +207,49 @@ impl Checked<'_> {
         Some(reason.iter().fold(question, |question, reason| format!("{question} {reason}")))
     }
 
+    /// Whether the policy has an entry for it.
+    pub fn is_listed(&self) -> bool {
+        self.connection.policy.lists(self.method.as_str(), &self.path)
+    }
+
     /// A model gets less than a script of the fields that the policy restricts.
     pub async fn send(&self, is_for_model: bool) -> Result<Response> {
+        let restrictions_of = |path: &str| self.connection.policy.restrictions(self.method.as_str(), path);
+        let (mut url, mut restrictions) = (self.url.clone(), restrictions_of(&self.path));
+        let mut redirects = 0..MAX_REDIRECTS;
+        loop {
+            let (mut response, location) = self.send_to(&url).await?;
+            let Some(moved) = redirects.next().and_then(|_| self.moved_to(url.join(&location?).ok()?)) else {
+                restrict(&mut response.data, &restrictions, is_for_model);
+                return Ok(response);
+            };
+            restrictions.extend(restrictions_of(&moved.path));
+            url = moved.url;
+        }
+    }
+
+    /// A redirect is followed only where the caller could have sent this request with no more consent than it has.
+    fn moved_to(&self, url: Url) -> Option<Self> {
+        let Outgoing { method, body, .. } = &self.outgoing;
+        let outgoing = Outgoing { method: method.clone(), body: body.clone(), ..Outgoing::get(url.to_string()) };
+        let moved = self.connection.check(outgoing, None).ok()?;
+        (moved.ruling == self.ruling || moved.ruling == Ruling::Read).then_some(Self { url, ..moved })
+    }
+
+    /// The response, and where it says to repeat the request.
+    async fn send_to(&self, url: &Url) -> Result<(Response, Option<String>)> {
         let (connection, Outgoing { headers, body, operation, .. }) = (self.connection, &self.outgoing);
         let definition = connection.site()?.definition();
+        let is_not_json =
+            headers.iter().any(|(name, kind)| name.eq_ignore_ascii_case("content-type") && !kind.contains("json"));
         let attempt = |token: Option<String>| async move {
-            let request = definition
-                .client(&self.url)?
-                .request(self.method.clone(), self.url.clone())
-                .timeout(definition.call_timeout);
+            let client = definition.network(url).without_redirects().client().map_err(Failure::Invalid)?;
+            let request = client.request(self.method.clone(), url.clone()).timeout(definition.call_timeout);
             let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
             let request = match (body, operation.as_ref().and_then(|tool| tool.operation.as_ref())) {
                 (None, _) => request,
                 (Some(body), Some(operation)) => operation.with_body(request, body),
+                (Some(Value::String(text)), None) if is_not_json => request.body(text.clone()),
                 (Some(body), None) => request.json(body),
             };
             let mut answer = Answer::to(request.headers(definition.headers(token.as_deref())?)).await?;
@@ -220,13 +257,16 @@ impl Checked<'_> {
                 answer = answer.unless_refused()?;
             }
             let text = answer.text().unwrap_or_else(|| format!("[{} bytes that are not text]", answer.body.len()));
-            let json = serde_json::from_str::<Value>(&text).ok();
-            Ok(Value::from_iter([answer.status.as_u16().into(), json.is_some().into(), json.unwrap_or(text.into())]))
+            let (json, status) = (serde_json::from_str::<Value>(&text).ok(), answer.status.as_u16());
+            let location = answer.header("location").filter(|_| match status {
+                301..=303 => matches!(self.method, Method::GET | Method::HEAD),
+                status => matches!(status, 307 | 308),
+            });
+            Ok(Value::from_iter([status.into(), json.is_some().into(), json.unwrap_or(text.into()), location.into()]))
         };
         let mut parts = connection.authorised(attempt).await?;
-        let mut data = parts[2].take();
-        restrict(&mut data, &connection.policy.restrictions(self.method.as_str(), &self.path), is_for_model);
-        Ok(Response { status: parts[0].as_u64().unwrap_or_default() as u16, is_json: parts[1] == true, data })
+        let (status, is_json) = (parts[0].as_u64().unwrap_or_default() as u16, parts[1] == true);
+        Ok((Response { status, is_json, data: parts[2].take() }, parts[3].as_str().map(Into::into)))
     }
 }
 

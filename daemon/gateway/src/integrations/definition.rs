@@ -124,7 +124,11 @@ impl Definition {
     }
 
     pub fn client(&self, url: &Url) -> Result<reqwest::Client> {
-        Network::to(url, |name| self.variables.get(name).cloned()).client().map_err(Failure::Invalid)
+        self.network(url).client().map_err(Failure::Invalid)
+    }
+
+    pub fn network(&self, url: &Url) -> Network {
+        Network::to(url, |name| self.variables.get(name).cloned())
     }
 
     /// The headers of every request.

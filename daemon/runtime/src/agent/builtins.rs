@@ -65,7 +65,9 @@ impl<'a> Frame<'a> {
                 Plan::of(self.discover(&setting.version.connections[connection], arguments))
             }
             Action::Gmail { connection, tool } => {
-                Plan::of(setting.version.connections[connection].gmail(*tool, arguments))
+                let connection = &setting.version.connections[connection];
+                let question = connection.gmail_question(*tool, self.lane == Lane::Model)?;
+                Plan { question, ..Plan::of(connection.gmail(*tool, arguments)) }
             }
             Action::Store { store, operation }
                 if self.lane == Lane::Model && !operation.is_read_only() && bundle.stores[store].shared =>
@@ -76,7 +78,7 @@ impl<'a> Frame<'a> {
             }
             Action::Store { store, operation } => Plan::of(operation.run(rows(store)?, arguments.clone())),
             Action::OldWrite { store, is_batch: false } => {
-                Plan::of(Operation::Set.run(rows(store)?, value_of(arguments.clone())))
+                Plan::of(self.as_call_of(Operation::Set.tool_name(rows(store)?.def), value_of(arguments.clone())))
             }
             Action::OldWrite { store, is_batch: true } => {
                 let (rows, Batch { items }, mut keys) = (rows(store)?, parsed(arguments)?, Vec::new());
@@ -86,7 +88,9 @@ impl<'a> Frame<'a> {
                     .map_err(Failure::Invalid)?;
                 Plan::of(async move {
                     for item in items {
-                        keys.push(Operation::Set.run(rows.clone(), value_of(item)).await?["key"].take());
+                        keys.push(
+                            self.as_call_of(Operation::Set.tool_name(rows.def), value_of(item)).await?["key"].take(),
+                        );
                     }
                     Ok(json!({"stored": keys.len(), "keys": keys}))
                 })
@@ -98,9 +102,8 @@ impl<'a> Frame<'a> {
                 let store = store.ok_or_else(|| {
                     Failure::Denied(format!("`store` must be one of {}", listed(agent.stores.keys())))
                 })?;
-                Plan::of(
-                    if rest.contains_key("key") { Operation::Get } else { Operation::Query }.run(rows(store)?, rest),
-                )
+                let operation = if rest.contains_key("key") { Operation::Get } else { Operation::Query };
+                Plan::of(self.as_call_of(operation.tool_name(rows(store)?.def), rest))
             }
             Action::LoadKnowledge => {
                 let name = arguments.get("name").and_then(Value::as_str).unwrap_or_default().trim_end_matches(".md");

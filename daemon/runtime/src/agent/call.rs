@@ -118,6 +118,15 @@ impl<'a> Frame<'a> {
         Ok(result)
     }
 
+    /// For a tool that is another name for `name`, which is the one that hooks look for.
+    pub(super) fn as_call_of(self, name: String, arguments: Arguments) -> BoxFuture<'a, Result<Value>> {
+        Box::pin(async move {
+            let call = ToolCall { id: self.call_id.to_owned(), name, arguments: arguments.into() };
+            let result = self.inner(self.lane).answer(&call, None).await?;
+            if result.ok { Ok(result.output) } else { Err(Failure::Invalid(result.text())) }
+        })
+    }
+
     /// Also says whether the result is MCP's.
     pub(super) fn call<'b>(
         self,

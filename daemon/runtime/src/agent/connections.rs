@@ -156,7 +156,8 @@ impl Source for ScriptRequest<'_> {
                     checked.line()
                 )));
             }
-            let question = checked.question().filter(|_| !self.is_confirmed);
+            // The author wrote this request, so only the author's policy holds it back.
+            let question = checked.question().filter(|_| checked.is_listed() && !self.is_confirmed);
             let work = async move {
                 let answer = checked.send(false).await?;
                 match answer.status {

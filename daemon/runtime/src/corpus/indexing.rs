@@ -31,7 +31,8 @@ enum Target {
 
 impl Indexer {
     pub fn new(runtime: &Runtime, dir: PathBuf, loaded: Loaded, app: Option<String>) -> Self {
-        Self { store: runtime.services.store.clone(), dir, loaded, app: app.unwrap_or("local".into()) }
+        let app = app.unwrap_or_else(|| super::app_of(&loaded.environment).into());
+        Self { store: runtime.services.store.clone(), dir, loaded, app }
     }
 
     /// `progress` hears how many passages are embedded, of how many, and says whether to go on. What was embedded

@@ -92,6 +92,10 @@ impl IndexName {
     }
 }
 
+fn app_of(environment: &Environment) -> &str {
+    environment.get("AMODAL_AGENT_ID").unwrap_or("local")
+}
+
 fn database_url(environment: &Environment) -> Option<&str> {
     let general = environment.get("DATABASE_URL").filter(|url| url.starts_with("postgres"));
     environment.get("CORPUS_DATABASE_URL").or(general)
@@ -194,13 +198,7 @@ impl Mount {
     ) -> Result<Vec<u32>> {
         let environment = &version.environment;
         let Some(embedder) = Embedder::of(environment)? else { return Ok(Vec::new()) };
-        let name = IndexName::new(
-            &self.record().dir,
-            &version.bundle,
-            environment.get("AMODAL_AGENT_ID").unwrap_or("local"),
-            corpus,
-            &embedder,
-        );
+        let name = IndexName::new(&self.record().dir, &version.bundle, app_of(environment), corpus, &embedder);
         let unindexed = || Error::not_found("it has no index; run `roost corpus index`");
         let mut embed = async || {
             Result::Ok(match meaning {

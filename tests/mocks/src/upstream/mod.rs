@@ -148,7 +148,9 @@ async fn rest(State(service): State<Shared>, method: Method, uri: Uri, headers: 
     let mut service = service.lock();
     service.received.push(Received { line: format!("{method} {uri}"), headers, body });
     match service.answers.get(&format!("{method} {}", uri.path())).cloned().unwrap_or((200, "{}".into())) {
-        (307, location) => (StatusCode::TEMPORARY_REDIRECT, [("location", location)]).into_response(),
+        (status @ (301 | 307), location) => {
+            (StatusCode::from_u16(status).expect("a status"), [("location", location)]).into_response()
+        }
         (status, body) => {
             (StatusCode::from_u16(status).expect("a status"), [("content-type", "application/json")], body)
                 .into_response()
