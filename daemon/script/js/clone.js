@@ -5,7 +5,7 @@ const BOXES = [Boolean, Number, String, BigInt];
 /** Objects whose state is out of reach, by `Symbol.toStringTag`. */
 const OPAQUE = new RegExp(
   "^(Promise|Symbol|Weak(Map|Set|Ref)|FinalizationRegistry|(Async)?Generator|.*Iterator.*|Intl\\..*" +
-    "|URL|URLSearchParams|Headers|Request|Response)$",
+    "|URL|URLSearchParams|Headers|Request|Response|Blob|File|FormData)$",
 );
 
 /** @param {string} what */

@@ -85,14 +85,153 @@ export class Headers {
   get [Symbol.toStringTag]() { return "Headers"; }
 }
 
+/** @type {(blob: Blob) => Uint8Array} Not a copy. */
+let contentOf;
+
+export class Blob {
+  /** @type {Uint8Array} */
+  #bytes;
+  #type;
+
+  static { contentOf = (blob) => blob.#bytes; }
+
+  /** @param {Iterable<unknown>} parts @param {{type?: string} | null} [options] */
+  constructor(parts = [], options) {
+    if (typeof parts !== "object") throw new TypeError("a Blob's parts must be an array");
+    const chunks = [...parts].map((part) =>
+      part instanceof Blob ? part.#bytes : isBinary(part) ? bytesOf(part) : host.encode(wellFormed(part)));
+    this.#bytes = new Uint8Array(chunks.reduce((size, chunk) => size + chunk.length, 0));
+    let offset = 0;
+    for (const chunk of chunks) {
+      this.#bytes.set(chunk, offset);
+      offset += chunk.length;
+    }
+    const type = `${options?.type ?? ""}`;
+    this.#type = /[^ -~]/.test(type) ? "" : type.toLowerCase();
+  }
+
+  get size() { return this.#bytes.length; }
+  get type() { return this.#type; }
+  get [Symbol.toStringTag]() { return "Blob"; }
+
+  /** @param {number} [start] @param {number} [end] @param {string} [type] */
+  slice(start, end, type) { return new Blob([this.#bytes.subarray(start, end)], { type }); }
+
+  async bytes() { return this.#bytes.slice(); }
+  async arrayBuffer() { return this.#bytes.slice().buffer; }
+  async text() { return new TextDecoder().decode(this.#bytes); }
+  stream() { throw new TypeError("Blob.stream is not supported: use text(), bytes() or arrayBuffer()"); }
+}
+
+export class File extends Blob {
+  #name;
+  #lastModified;
+
+  /**
+   * @param {Iterable<unknown>} parts
+   * @param {unknown} name
+   * @param {{type?: string, lastModified?: number} | null} [options]
+   */
+  constructor(parts, name, options) {
+    if (arguments.length < 2) throw new TypeError("a File needs its parts and a name");
+    super(parts, options);
+    this.#name = wellFormed(name);
+    this.#lastModified = Number(options?.lastModified ?? Date.now()) || 0;
+  }
+
+  get name() { return this.#name; }
+  get lastModified() { return this.#lastModified; }
+  get [Symbol.toStringTag]() { return "File"; }
+}
+
+/** @param {unknown} name @param {unknown} value @param {unknown} filename @returns {[string, string | File]} */
+function formEntry(name, value, filename) {
+  if (!(value instanceof Blob)) {
+    if (filename !== undefined) throw new TypeError("only a Blob can be given a file name");
+    return [wellFormed(name), wellFormed(value)];
+  }
+  const keeps = value instanceof File && filename === undefined;
+  return [wellFormed(name), keeps ? value : new File([value], filename ?? "blob", value)];
+}
+
+export class FormData {
+  /** @type {[string, string | File][]} */
+  #entries = [];
+
+  /** @param {unknown} [form] */
+  constructor(form) {
+    if (form !== undefined) throw new TypeError("FormData takes no argument: use append()");
+  }
+
+  /** @param {unknown} name @param {unknown} value @param {string} [filename] */
+  append(name, value, filename) { this.#entries.push(formEntry(name, value, filename)); }
+
+  /** @param {unknown} name @param {unknown} value @param {string} [filename] */
+  set(name, value, filename) {
+    const entry = formEntry(name, value, filename);
+    const first = this.#entries.findIndex(([key]) => key === entry[0]);
+    this.delete(name);
+    this.#entries.splice(first < 0 ? this.#entries.length : first, 0, entry);
+  }
+
+  /** @param {unknown} name */
+  getAll(name) { return this.#entries.filter(([key]) => key === wellFormed(name)).map(([, value]) => value); }
+
+  /** @param {unknown} name */
+  get(name) { return this.getAll(name)[0] ?? null; }
+
+  /** @param {unknown} name */
+  has(name) { return this.get(name) !== null; }
+
+  /** @param {unknown} name */
+  delete(name) { this.#entries = this.#entries.filter(([key]) => key !== wellFormed(name)); }
+
+  /** @returns {Generator<[string, string | File]>} */
+  *entries() { for (const [name, value] of this.#entries) yield [name, value]; }
+  *keys() { for (const [name] of this) yield name; }
+  *values() { for (const [, value] of this) yield value; }
+  [Symbol.iterator]() { return this.entries(); }
+
+  /**
+   * @param {(value: string | File, name: string, form: FormData) => void} callback
+   * @param {unknown} [self]
+   */
+  forEach(callback, self) {
+    for (const [name, value] of this) callback.call(self, value, name, this);
+  }
+
+  get [Symbol.toStringTag]() { return "FormData"; }
+}
+
+/** @param {FormData} form */
+function multipart(form) {
+  // Random, so that no value can be written to end its part early.
+  const boundary = `----formdata-${Array.from(host.random(16), (byte) => byte.toString(16)).join("")}`;
+  const crlf = (/** @type {string} */ text) => text.replace(/\r\n?|\n/g, "\r\n");
+  const escaped = (/** @type {string} */ text) => text.replace(/["\r\n]/g, encodeURIComponent);
+  const parts = [...form].flatMap(([name, value]) => {
+    const head = `--${boundary}\r\nContent-Disposition: form-data; name="${escaped(crlf(name))}"`;
+    if (typeof value === "string") return `${head}\r\n\r\n${crlf(value)}\r\n`;
+    const type = value.type || "application/octet-stream";
+    return [`${head}; filename="${escaped(value.name)}"\r\nContent-Type: ${type}\r\n\r\n`, value, "\r\n"];
+  });
+  return new Blob([...parts, `--${boundary}--\r\n`], { type: `multipart/form-data; boundary=${boundary}` });
+}
+
 /**
  * The bytes of a body. Sets the content type that the body implies, unless there is one.
  * @param {unknown} body
  * @param {Headers} headers
+ * @returns {Uint8Array | null}
  */
 function encodeBody(body, headers) {
   if (body === undefined || body === null) return null;
   if (isBinary(body)) return bytesOf(body).slice();
+  if (body instanceof FormData) return encodeBody(multipart(body), headers);
+  if (body instanceof Blob) {
+    if (body.type && !headers.has("content-type")) headers.set("content-type", body.type);
+    return contentOf(body).slice();
+  }
   if (Symbol.asyncIterator in Object(body)) throw new TypeError("a streamed body is not supported");
   const type = body instanceof URLSearchParams ? "application/x-www-form-urlencoded" : "text/plain";
   if (!headers.has("content-type")) headers.set("content-type", `${type};charset=UTF-8`);
@@ -134,6 +273,12 @@ class Message {
   async arrayBuffer() { return (await this.bytes()).slice().buffer; }
   async text() { return new TextDecoder().decode(await this.bytes()); }
   async json() { return JSON.parse(await this.text()); }
+  async formData() { throw new TypeError("formData() is not supported: use text() or bytes()"); }
+
+  async blob() {
+    const type = this.#headers.get("content-type")?.replace(/\s*;\s*/g, ";");
+    return new Blob([await this.bytes()], { type });
+  }
 }
 
 /** @param {unknown} given */

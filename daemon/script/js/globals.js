@@ -7,7 +7,7 @@ const LAZY = {
   "clone.js": ["structuredClone"],
   "crypto.js": ["crypto"],
   "events.js": ["Event", "EventTarget", "AbortController", "AbortSignal"],
-  "fetch.js": ["fetch", "Headers", "Request", "Response"],
+  "fetch.js": ["fetch", "Headers", "Request", "Response", "Blob", "File", "FormData"],
   "intl.js": ["Intl"],
   "text.js": ["TextEncoder", "TextDecoder"],
   "url.js": ["URL", "URLSearchParams"],
@@ -26,7 +26,7 @@ for (const [file, names] of Object.entries(LAZY)) {
   for (const name of names) {
     Object.defineProperty(globalThis, name, {
       configurable: true,
-      set: (value) => define(globalThis, name, value),
+      set(value) { define(globalThis, name, value); },
       get() {
         define(globalThis, name, host.load(file)[name]);
         return Reflect.get(globalThis, name);
@@ -61,10 +61,59 @@ function shown(value) {
   }
 }
 
+let indent = "";
+/** @type {Map<string, number>} */
+const counts = new Map();
+/** @type {Map<string, number>} When each `console.time` began. */
+const stopwatches = new Map();
+
 /** @param {unknown[]} values */
 export function log(...values) {
-  host.note({ note: "log", message: values.map(shown).join(" ") });
+  host.note({ note: "log", message: indent + values.map(shown).join(" ").replaceAll("\n", `\n${indent}`) });
 }
+
+/** @param {unknown[]} label */
+function group(...label) {
+  if (label.length > 0) log(...label);
+  indent += "  ";
+}
+
+/** @param {string} method @param {string} label @param {unknown[]} values */
+function logTime(method, label, values) {
+  const began = stopwatches.get(label);
+  if (began === undefined) log(`Warning: No such label '${label}' for console.${method}()`);
+  else log(`${label}: ${host.load("text.js").duration(performance.now() - began)}`, ...values);
+}
+
+/** @satisfies {Record<string, (...values: any[]) => void>} */
+const console = {
+  log, info: log, warn: log, error: log, debug: log, group, groupCollapsed: group,
+  groupEnd() { indent = indent.slice(2); },
+  dir(value) { log(value); },
+  assert(holds, ...values) {
+    if (!holds) log(typeof values[0] === "string" ? "Assertion failed:" : "Assertion failed", ...values);
+  },
+  count(label = "default") {
+    const count = (counts.get(`${label}`) ?? 0) + 1;
+    counts.set(`${label}`, count);
+    log(`${label}: ${count}`);
+  },
+  countReset(label = "default") {
+    if (!counts.delete(`${label}`)) log(`Warning: Count for '${label}' does not exist`);
+  },
+  time(label = "default") {
+    if (stopwatches.has(`${label}`)) log(`Warning: Label '${label}' already exists for console.time()`);
+    else stopwatches.set(`${label}`, performance.now());
+  },
+  timeLog(label = "default", ...values) { logTime("timeLog", `${label}`, values); },
+  timeEnd(label = "default") {
+    logTime("timeEnd", `${label}`, []);
+    stopwatches.delete(`${label}`);
+  },
+  table(data, columns) { log(typeof data === "object" && data ? host.load("text.js").table(data, columns) : data); },
+  // No stack follows: the engine's lines are those of the compiled script, and only the daemon maps them back.
+  trace(...values) { log(values.length > 0 ? "Trace:" : "Trace", ...values); },
+};
 
 /** @type {Set<number>} */
 const timers = new Set();
@@ -96,13 +145,16 @@ function timer(repeats) {
  */
 export function begin(env, fail) {
   timers.clear();
+  counts.clear();
+  stopwatches.clear();
+  indent = "";
   onUncaught = fail;
   define(globalThis, "process", { env });
 }
 
 const clear = (/** @type {number} */ id) => void timers.delete(id);
 for (const [name, value] of Object.entries({
-  console: { log, info: log, warn: log, error: log, debug: log, trace: log, dir: log, table: log },
+  console,
   setTimeout: timer(false),
   setInterval: timer(true),
   clearTimeout: clear,

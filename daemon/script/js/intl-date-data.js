@@ -24,6 +24,9 @@ export const SHARED_PATTERNS = "+medium={1}, {0}|+short={1}, {0}|d=d|M=M|y=y|z=z
   "/medium24=hh:mm:ss|/short24=hh:mm|Hmm=h:mm|MMMd=d MMM|EEEd=EEE d|Hmsz=h:mm:ss z|yMMMd=d MMM y|" +
   "Hmmss=h:mm:ss|medium/=d MMM y";
 
+/** @type {Record<string, string[]>} By width. Only the English locales have patterns with an era. */
+export const ERAS = { short: ["BC", "AD"], long: ["Before Christ", "Anno Domini"], narrow: ["B", "A"] };
+
 /** @type {Record<string, DateData>} */
 export const DATES = {
   "en-US": {
@@ -38,7 +41,9 @@ export const DATES = {
       "EEEMd=EEE, M/d|EEEhm=EEE h:mm\u202fa|EEEHm=EEE hh:mm|EEEyMd=EEE, M/d/y|" +
       "EEEhms=EEE h:mm:ss\u202fa|EEEHms=EEE hh:mm:ss|EEEMMMd=EEE, MMM d|EEEyMMMd=EEE, MMM d, y|" +
       "/full12=h:mm:ss\u202fa z|/long12=h:mm:ss\u202fa z|/medium12=h:mm:ss\u202fa|" +
-      "/short12=h:mm\u202fa|full/=EEEE, MMMM d, y|long/=MMMM d, y|short/=M/d/yy",
+      "/short12=h:mm\u202fa|full/=EEEE, MMMM d, y|long/=MMMM d, y|short/=M/d/yy|" +
+      "Gy=y G|GyM=M/y G|GyMd=M/d/y G|GyMMM=MMM y G|GyMMMd=MMM d, y G|GEEEyMd=EEE, M/d/y G|" +
+      "GEEEyMMMd=EEE, MMM d, y G",
     shortZones: "GMT 0=GMT|Etc/GMT 0=UTC|GMT+0 0=UTC|GMT-0 0=UTC|GMT0 0=UTC|HST -10=HST|" +
       "America/Adak -10=HAST|America/Atka -10=HAST|US/Aleutian -10=HAST|HDT -9=HADT|AKST -9=AKST|" +
       "AKDT -8=AKDT|AST -4=AST|EST -5=EST|CST -6=CST|MST -7=MST|America/Dawson -7|" +
@@ -83,7 +88,9 @@ export const DATES = {
       "EEEhms=EEE h:mm:ss\u202fa|EEEHms=EEE hh:mm:ss|EEEMMMd=EEE d MMM|HmmssOO=h:mm:ss z|" +
       "EEEyMMMd=EEE, d MMM y|/full12=hh:mm:ss\u202fa z|/long12=hh:mm:ss\u202fa z|" +
       "/medium12=hh:mm:ss\u202fa|/short12=hh:mm\u202fa|full/=EEEE, d MMMM y|long/=d MMMM y|" +
-      "short/=dd/MM/y",
+      "short/=dd/MM/y|" +
+      "Gy=y G|GyM=M/y G|GyMd=dd/MM/y G|GyMMM=MMM y G|GyMMMd=d MMM y G|GEEEyMd=EEE, d/M/y G|" +
+      "GEEEyMMMd=EEE, d MMM y G",
     shortZones: "GMT 0=GMT|Etc/GMT 0=UTC|GMT+0 0=UTC|GMT-0 0=UTC|GMT0 0=UTC|CET 1=CET|" +
       "EET 2=EET|EEST 3=EEST|CEST 2=CEST|+00 0=GMT|Atlantic/Azores 0|Asia/Dubai 4=GST|" +
       "Asia/Muscat 4=GST|WET 0=WET|WEST 1=WEST|UTC 0=UTC|BST 1=BST|Europe/Guernsey 1|" +
@@ -103,7 +110,9 @@ export const DATES = {
       "EEEHm=EEE hh:mm|EEEyMd=EEE, y-MM-dd|EEEhms=EEE h:mm:ss\u202fa|EEEHms=EEE hh:mm:ss|" +
       "EEEMMMd=EEE, MMM d|EEEyMMMd=EEE, MMM d, y|/full12=h:mm:ss\u202fa z|" +
       "/long12=h:mm:ss\u202fa z|/medium12=h:mm:ss\u202fa|/short12=h:mm\u202fa|" +
-      "full/=EEEE, MMMM d, y|long/=MMMM d, y|short/=y-MM-dd",
+      "full/=EEEE, MMMM d, y|long/=MMMM d, y|short/=y-MM-dd|" +
+      "Gy=y G|GyM=M/y G|GyMd=M/d/y G|GyMMM=MMM y G|GyMMMd=MMM d, y G|GEEEyMd=EEE, M/d/y G|" +
+      "GEEEyMMMd=EEE, MMM d, y G",
     shortZones: "GMT 0=GMT|Etc/GMT 0=UTC|GMT+0 0=UTC|GMT-0 0=UTC|GMT0 0=UTC|HST -10=HST|" +
       "America/Adak -10=HAST|America/Atka -10=HAST|US/Aleutian -10=HAST|HDT -9=HADT|AKST -9=AKST|" +
       "AKDT -8=AKDT|AST -4=AST|America/Miquelon -3=PMST|EST -5=EST|CST -6=CST|MST -7=MST|" +
@@ -131,7 +140,10 @@ export const DATES = {
       "/medium12=h:mm:ss\u202fa|/short12=h:mm\u202fa|full/=EEEE, d MMMM y|long/=d MMMM y|" +
       "short/=d/M/yy|full/full24=EEEE d MMMM y 'at' hh:mm:ss z|" +
       "full/long24=EEEE d MMMM y 'at' hh:mm:ss z|full/medium24=EEEE d MMMM y 'at' hh:mm:ss|" +
-      "full/short24=EEEE d MMMM y 'at' hh:mm",
+      "full/short24=EEEE d MMMM y 'at' hh:mm|" +
+      "Gy=y G|GyM=M/y G|GyMd=dd/MM/y G|GyMMM=MMM y G|GyMMMd=d MMM y G|GEEEyMd=EEE, dd/MM/y G|" +
+      "GEEEyMMMd=EEE, d MMM y G|GEEEEyMMMd=EEEE d MMM y G|GEEEEyMMMMd=EEEE d MMMM y G|" +
+      "GEEEEyMMMMMd=EEEE d MMMMM y G",
     shortZones: "GMT 0=GMT|Etc/GMT 0=UTC|GMT+0 0=UTC|GMT-0 0=UTC|GMT0 0=UTC|" +
       "Antarctica/Casey 8=AWST|AEDT 11=AEDT|AEST 10=AEST|NZDT 13=NZDT|NZST 12=NZST|+00 0=GMT|" +
       "Atlantic/Azores 0|Australia/LHI 11=LHDT|Australia/Lord_Howe 11=LHDT|ACDT 10.5=ACDT|" +
@@ -150,7 +162,9 @@ export const DATES = {
       "EEEyMd=EEE, d/M/y|EEEMMMd=EEE, d MMM|EEEyMMMd=EEE, d MMM, y|EEEyMMMMd=EEE, d MMMM y|" +
       "EEEEyMMMd=EEEE, d MMM y|EEEEyMMMMMd=EEEE, d MMMMM y|/full12=h:mm:ss\u202fa z|" +
       "/long12=h:mm:ss\u202fa z|/medium12=h:mm:ss\u202fa|/short12=h:mm\u202fa|" +
-      "full/=EEEE, d MMMM y|long/=d MMMM y|short/=dd/MM/yy",
+      "full/=EEEE, d MMMM y|long/=d MMMM y|short/=dd/MM/yy|" +
+      "Gy=y G|GyM=M/y G|GyMd=dd/MM/y G|GyMMM=MMM y G|GyMMMd=d MMM y G|GEEEyMd=EEE, dd/MM/y G|" +
+      "GEEEyMMMd=EEE, d MMM y G",
     shortZones: "GMT 0=GMT|Etc/GMT 0=UTC|GMT+0 0=UTC|GMT-0 0=UTC|GMT0 0=UTC|+00 0=GMT|" +
       "Atlantic/Azores 0|Asia/Dubai 4=GST|Asia/Muscat 4=GST|IST 5.5=IST|+0530 5.5=IST|UTC 0=UTC",
     longZones: "",

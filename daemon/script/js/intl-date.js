@@ -1,7 +1,7 @@
 // Intl.DateTimeFormat, for the Gregorian calendar.
 
 import { host } from "./host.js";
-import { DATES, SHARED_PATTERNS } from "./intl-date-data.js";
+import { DATES, ERAS, SHARED_PATTERNS } from "./intl-date-data.js";
 import {
   LOCALES, choice, defined, integer, joinParts, readTable, resolveLocale, supportedLocales, unsupported,
 } from "./intl-options.js";
@@ -20,8 +20,8 @@ const STYLES = ["full", "long", "medium", "short"];
 const ZONE_FIELDS = { short: "z", long: "Z", shortOffset: "O", longOffset: "OO" };
 /** @type {Record<string, string>} */
 const PART_TYPES = {
-  E: "weekday", c: "weekday", y: "year", M: "month", L: "month", d: "day", a: "dayPeriod", h: "hour",
-  m: "minute", s: "second", S: "fractionalSecond", z: "timeZoneName",
+  G: "era", E: "weekday", c: "weekday", y: "year", M: "month", L: "month", d: "day", a: "dayPeriod",
+  h: "hour", m: "minute", s: "second", S: "fractionalSecond", z: "timeZoneName",
 };
 
 /** @param {number} value @param {number} width */
@@ -70,9 +70,10 @@ function zoneNamer(id, style) {
 
 /** @param {Options} options */
 function readFields(options) {
-  for (const name of ["era", "dayPeriod"]) choice(options, name, []);
+  choice(options, "dayPeriod", []);
   return {
     weekday: choice(options, "weekday", WORDS),
+    era: choice(options, "era", WORDS),
     year: choice(options, "year", DIGITS),
     month: choice(options, "month", WIDTHS),
     day: choice(options, "day", DIGITS),
@@ -98,7 +99,7 @@ function skeletonOf(fields, purpose, hour12) {
   const neither = !date && !time;
   if (purpose === "date" || (neither && purpose !== "time")) date ||= "yMd";
   if (purpose === "time" || (neither && purpose === "both")) time ||= `${hour}ms`;
-  return date + time + (ZONE_FIELDS[fields.timeZoneName ?? ""] ?? "");
+  return (fields.era ? "G" : "") + date + time + (ZONE_FIELDS[fields.timeZoneName ?? ""] ?? "");
 }
 
 /** @type {(locales: unknown, options: Options | undefined, purpose: Purpose) => DateTimeFormat} */
@@ -175,6 +176,7 @@ export class DateTimeFormat {
     /** @param {number} index */
     const name = (index) => this.#names.get(token)?.split(",")[index] ?? "";
     switch (token[0]) {
+      case "G": return ERAS[this.#resolved.era ?? ""]?.[local.getUTCFullYear() < 1 ? 0 : 1] ?? "";
       case "E": case "c": return name(local.getUTCDay());
       case "M": case "L": return width > 2 ? name(local.getUTCMonth()) : pad(local.getUTCMonth() + 1, width);
       case "d": return pad(local.getUTCDate(), width);
@@ -213,6 +215,9 @@ export class DateTimeFormat {
     // Like Node, keep CLDR's narrow no-break space in parts but not in whole strings.
     return (/** @type {unknown} */ date) => joinParts(this.formatToParts(date)).replaceAll("\u202f", " ");
   }
+
+  formatRange() { throw unsupported("Intl.DateTimeFormat's formatRange"); }
+  formatRangeToParts() { throw unsupported("Intl.DateTimeFormat's formatRangeToParts"); }
 
   get [Symbol.toStringTag]() { return "Intl.DateTimeFormat"; }
 

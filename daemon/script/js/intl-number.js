@@ -163,6 +163,9 @@ export class NumberFormat {
   get format() { return (/** @type {unknown} */ value) => joinParts(this.formatToParts(value)); }
   get [Symbol.toStringTag]() { return "Intl.NumberFormat"; }
 
+  formatRange() { throw unsupported("Intl.NumberFormat's formatRange"); }
+  formatRangeToParts() { throw unsupported("Intl.NumberFormat's formatRangeToParts"); }
+
   resolvedOptions() { return defined(this.#resolved); }
 }
 

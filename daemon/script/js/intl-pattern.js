@@ -1,5 +1,5 @@
 // Finds a locale's date pattern for a skeleton: the wanted fields, in the letters of Unicode's
-// UTS #35 and in the order E y M d h m s S z. The zone is z or Z for a short or long name, and O or
+// UTS #35 and in the order G E y M d h m s S z. The zone is z or Z for a short or long name, and O or
 // OO for an offset. A table lists only the patterns that these rules do not derive from a simpler
 // one, so a change to the rules needs new tables.
 
@@ -46,7 +46,7 @@ function lengthOf(date) {
  */
 export function fieldPattern(table, skeleton) {
   if (table.has(skeleton)) return table.get(skeleton);
-  const [, date = "", time = ""] = /^([EyMd]*)(.*)$/.exec(skeleton) ?? [];
+  const [, date = "", time = ""] = /^([GEyMd]*)(.*)$/.exec(skeleton) ?? [];
   // A weekday and a plain time share one pattern: "Tue 5:06 AM".
   if (date && time && !/^E+[hH]+m*s*$/.test(skeleton)) {
     return join(table, lengthOf(date), fieldPattern(table, date), fieldPattern(table, time));

@@ -4,7 +4,7 @@ import { Collator, compare } from "./intl-collator.js";
 import { DateTimeFormat, dateFormatFor } from "./intl-date.js";
 import { NumberFormat, number } from "./intl-number.js";
 import { cached, canonicalLocales } from "./intl-options.js";
-import { ListFormat, PluralRules, RelativeTimeFormat } from "./intl-words.js";
+import { ListFormat, PluralRules, RelativeTimeFormat, Segmenter } from "./intl-words.js";
 
 /** @typedef {import("./intl-options.js").Options} Options */
 
@@ -23,6 +23,7 @@ export const Intl = {
   ListFormat,
   PluralRules,
   RelativeTimeFormat,
+  Segmenter,
   getCanonicalLocales: canonicalLocales,
   [Symbol.toStringTag]: "Intl",
 };

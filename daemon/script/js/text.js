@@ -1,4 +1,4 @@
-// TextEncoder and TextDecoder.
+// TextEncoder and TextDecoder, and the text of console's tables and times, which few scripts need loaded.
 
 import { bytesOf, wellFormed } from "./convert.js";
 import { host } from "./host.js";
@@ -87,4 +87,91 @@ export class TextDecoder {
     }
     return dropsBOM && text.startsWith("\ufeff") ? text.slice(1) : text;
   }
+}
+
+/** @param {number} ms */
+export function duration(ms) {
+  if (ms < 1000) return `${Number(ms.toFixed(3))}ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(3)}s`;
+  const clock = new Date(ms).toISOString().slice(14, 23);
+  if (ms < 3_600_000) return `${clock.replace(/^0/, "")} (m:ss.mmm)`;
+  return `${Math.floor(ms / 3_600_000)}:${clock} (h:mm:ss.mmm)`;
+}
+
+/** @param {unknown} value @returns {value is Record<string, unknown>} */
+const isObject = (value) => typeof value === "object" && value !== null;
+
+/** @param {string} text */
+function quoted(text) {
+  const quote = ["'", '"', "`"].find((mark) => !text.includes(mark)) ?? "'";
+  return quote + JSON.stringify(text).slice(1, -1).replaceAll('\\"', '"').replaceAll(quote, `\\${quote}`) + quote;
+}
+
+/**
+ * A value as Node's tables show it: one level deep, and three items of an array.
+ * @param {unknown} value
+ * @returns {string}
+ */
+function cell(value, nested = false) {
+  if (typeof value === "string") return quoted(value);
+  if (typeof value === "bigint") return `${value}n`;
+  if (typeof value === "function") return value.name ? `[Function: ${value.name}]` : "[Function (anonymous)]";
+  if (value instanceof Date) return value.toJSON() ?? "Invalid Date";
+  if (!isObject(value) || value instanceof RegExp || value instanceof Error) {
+    return Object.is(value, -0) ? "-0" : String(value);
+  }
+  if (Array.isArray(value)) {
+    if (value.length === 0) return "[]";
+    if (nested) return "[Array]";
+    const more = value.length > 3 ? `, ... ${value.length - 3} more item${value.length > 4 ? "s" : ""}` : "";
+    return `[ ${value.slice(0, 3).map((item) => cell(item, true)).join(", ")}${more} ]`;
+  }
+  const kind = value.constructor?.name ?? "Object";
+  const keys = Object.keys(value);
+  if (keys.length === 0 && kind === "Object") return "{}";
+  if (nested || keys.length === 0 || keys.length > 2) return `[${kind}]`;
+  const fields = keys.map((key) => `${/^[a-z_]\w*$/i.test(key) ? key : quoted(key)}: ${cell(value[key], true)}`);
+  return `${kind === "Object" ? "" : `${kind} `}{ ${fields.join(", ")} }`;
+}
+
+/** @param {object} data @param {string[] | undefined} only @returns {[string, (string | undefined)[]][]} */
+function columnsOf(data, only) {
+  /** @param {Iterable<unknown>} values */
+  const cells = (values) => Array.from(values, (value) => cell(value));
+  if (data instanceof Map || data instanceof Set) {
+    /** @type {[string, string[]][]} */
+    const keys = data instanceof Map ? [["Key", cells(data.keys())]] : [];
+    return [["(iteration index)", cells([...data].keys())], ...keys, ["Values", cells(data.values())]];
+  }
+  /** @type {Record<string, string[]>} */
+  const named = Object.create(null);
+  /** @type {string[]} */
+  const plain = [];
+  for (const [i, row] of Object.values(data).entries()) {
+    if (!only && !isObject(row)) plain[i] = cell(row);
+    for (const key of only ?? (isObject(row) ? Object.keys(row) : [])) {
+      (named[key] ??= [])[i] = isObject(row) && Object.hasOwn(row, key) ? cell(row[key]) : "";
+    }
+  }
+  /** @type {[string, string[]][]} */
+  const values = plain.length > 0 ? [["Values", plain]] : [];
+  return [["(index)", Object.keys(data)], ...Object.entries(named), ...values];
+}
+
+const WIDE = /[\p{Emoji_Presentation}\p{Ideographic}\u3000-\u30ff\uac00-\ud7a3\uff01-\uff60]/gu;
+
+/** How many columns of a terminal the text takes. @param {string} text */
+const widthOf = (text) => [...text.replace(/[\p{Mn}\p{Me}\p{Cf}]/gu, "").replace(WIDE, "  ")].length;
+
+/** @param {object} data @param {string[]} [only] The columns to show. */
+export function table(data, only) {
+  const columns = columnsOf(data, only).map(([name, cells]) => [name, ...cells]);
+  const widths = columns.map((cells) => cells.reduce((most, text = "") => Math.max(most, widthOf(text)), 0));
+  /** @param {string} left @param {string} middle @param {string} right */
+  const rule = (left, middle, right) => left + widths.map((width) => "─".repeat(width + 2)).join(middle) + right;
+  const [head, ...rows] = (columns[0] ?? []).map((_, y) => {
+    const cells = columns.map(({ [y]: text = "" }, x) => text + " ".repeat((widths[x] ?? 0) - widthOf(text)));
+    return `│ ${cells.join(" │ ")} │`;
+  });
+  return [rule("┌", "┬", "┐"), head, rule("├", "┼", "┤"), ...rows, rule("└", "┴", "┘")].join("\n");
 }
