@@ -236,8 +236,9 @@ group_test() {
     once postgres "$POSTGRESQL $PGVECTOR" install_postgres postgres/bin/{initdb,postgres,psql}
     need_npm_packages
     need_venv
-    once model "$MODEL_REVISION $(cksum <"$here/to_gguf.py")" install_model smol.gguf
-    once embedder "$EMBEDDER_REVISION $(cat "$here"/{bert_,}to_gguf.py | cksum)" \
+    once model "$MODEL_REVISION $(cat "$here"/{conversion,to_gguf}.py | cksum)" \
+        install_model smol.gguf
+    once embedder "$EMBEDDER_REVISION $(cat "$here"/{conversion,bert_to_gguf}.py | cksum)" \
         install_embedder minilm.gguf
 }
 

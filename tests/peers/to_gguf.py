@@ -1,51 +1,28 @@
 """Convert a Hugging Face SmolLM2 checkpoint to a GGUF file for llama-server."""
 
-import argparse
-import json
 from pathlib import Path
 from typing import Any
 
 import gguf
 import ml_dtypes  # noqa: F401 - importing it teaches NumPy the checkpoint's bfloat16.
 import numpy as np
+from conversion import JsonObject, read_tokens, run
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
-JsonObject = dict[str, Any]
-
-
-def read_json(path: Path) -> JsonObject:
-    document: JsonObject = json.loads(path.read_bytes())
-    return document
-
 
 def add_hyperparameters(writer: gguf.GGUFWriter, config: JsonObject) -> None:
-    writer.add_block_count(config["num_hidden_layers"])
-    writer.add_context_length(config["max_position_embeddings"])
-    writer.add_embedding_length(config["hidden_size"])
-    writer.add_feed_forward_length(config["intermediate_size"])
-    writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_rope_freq_base(config["rope_theta"])
 
 
 def add_tokenizer(writer: gguf.GGUFWriter, checkpoint: Path) -> None:
-    tokenizer = read_json(checkpoint / "tokenizer.json")
-    token_ids: dict[str, int] = tokenizer["model"]["vocab"]
-    control_tokens = {added["content"] for added in tokenizer["added_tokens"]}
-
-    # GGUF stores no ids: a token's id is its position in the list.
-    tokens = sorted(token_ids, key=lambda token: token_ids[token])
-    token_types = [
-        gguf.TokenType.CONTROL if token in control_tokens else gguf.TokenType.NORMAL
-        for token in tokens
-    ]
-
+    tokens = read_tokens(checkpoint)
     writer.add_tokenizer_model("gpt2")  # llama.cpp's name for byte-level BPE.
     writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types(token_types)
+    writer.add_token_list(list(tokens))
+    writer.add_token_types(list(tokens.values()))
     # The merges, the special token ids and the chat template.
     gguf.SpecialVocab(checkpoint, load_merges=True).add_to_gguf(writer)
 
@@ -78,26 +55,11 @@ def add_tensors(writer: gguf.GGUFWriter, checkpoint: Path, config: JsonObject) -
         writer.add_tensor(gguf_name, weight.astype(dtype))
 
 
-def convert(checkpoint: Path, output: Path) -> None:
-    config = read_json(checkpoint / "config.json")
-    writer = gguf.GGUFWriter(output, arch="llama")
+def fill(writer: gguf.GGUFWriter, checkpoint: Path, config: JsonObject) -> None:
     add_hyperparameters(writer, config)
     add_tokenizer(writer, checkpoint)
     add_tensors(writer, checkpoint, config)
 
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint", type=Path, help="directory of the checkpoint")
-    parser.add_argument("output", type=Path, help="GGUF file to write")
-    args = parser.parse_args()
-    convert(args.checkpoint, args.output)
-
 
 if __name__ == "__main__":
-    main()
+    run("llama", fill)
