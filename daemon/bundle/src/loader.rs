@@ -6,7 +6,7 @@ use std::{
 };
 
 use roost_script::Program;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
 use crate::{
@@ -66,10 +66,14 @@ impl File {
         if !self.text.trim_start().starts_with('{') {
             return Err(self.problem("expected a JSON object, which starts with `{`").at(1));
         }
-        let syntax = serde_json::from_str::<IgnoredAny>(&self.text);
-        syntax.map_err(|error| self.problem(format!("not valid JSON: {}", cause_of(&error))).at(error.line()))?;
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&self.text))
-            .map_err(|error| self.problem(in_plain_words(&error)).at(error.inner().line()))
+        let broken =
+            |error: &serde_json::Error| self.problem(format!("not valid JSON: {}", cause_of(error))).at(error.line());
+        let mut json = serde_json::Deserializer::from_str(&self.text);
+        let value = serde_path_to_error::deserialize(&mut json).map_err(|error| match error.inner() {
+            inner if inner.is_data() => self.problem(in_plain_words(&error)).at(inner.line()),
+            inner => broken(inner),
+        })?;
+        json.end().map(|()| value).map_err(|error| broken(&error))
     }
 
     /// Reads what this script declared.
