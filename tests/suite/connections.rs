@@ -208,7 +208,7 @@ fn a_script_sends_what_the_policy_does_not_list_and_text_as_text() {
     let (world, upstream) = (World::scripted(), Upstream::start());
     world.put("connections/crm/spec.json", json!({"baseUrl": upstream.url, "headers": {"Accept-Encoding": "gzip"}}));
     let rule = json!({"thresholds": [{"field": "amount", "above": 5, "escalate": "never"}]});
-    world.put("connections/crm/policy.json", json!({"endpoints": {"POST /refunds": rule}}));
+    world.put("connections/crm/policy.json", json!({"endpoints": {"POST /refunds": rule, "POST /credits/{id}": rule, "POST /close/{id}": {"confirm": true}}}));
     world.handler("script", json!({}), "return ctx.request('crm', input.path, input);");
     let api = world.dev("a");
     for (line, answer) in [("POST /forms", (200, "{}")), ("GET /old", (301, "/new")), ("GET /new", (200, "[1]"))] {
@@ -221,6 +221,13 @@ fn a_script_sends_what_the_policy_does_not_list_and_text_as_text() {
     assert_eq!((&*sent.body, sent.headers["accept-encoding"].to_str().unwrap()), ("amount=9&b=2", "identity"));
     assert_has(api.failure("script", form("/refunds")), "its body must be JSON");
     assert_eq!(api.result("script", json!({"path": "/old"})), json!({"result": [1]}));
+
+    // Neither an escaped slash nor a redirect gets a script past a rule.
+    assert_has(api.failure("script", form("/credits/a%2Fb")), "its body must be JSON");
+    assert_eq!(api.invoke("script", form("/close/a%2Fb"))["outcome"]["kind"], "review-pending");
+    upstream.state().answers.insert("POST /forms".into(), (307, "/close/a".into()));
+    assert_has(api.failure("script", form("/forms")), "answered 307");
+    assert!(upstream.state().received.iter().all(|sent| !sent.line.contains("/close")));
 }
 
 #[test]

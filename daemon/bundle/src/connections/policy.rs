@@ -59,6 +59,8 @@ impl Restriction {
 pub enum Ruling {
     Read,
     Write,
+    /// A write that no rule covers.
+    Unlisted,
     /// With the reason that the policy gives.
     Confirm(Option<String>),
     Refuse(String),
@@ -127,7 +129,10 @@ impl Policy {
     pub fn decide(&self, method: &str, path: &str, body: Option<&Value>) -> Ruling {
         let rule = self.rule(method, path);
         let reads = METHODS[..3].contains(&method) || rule.is_some_and(|rule| rule.intent.as_deref() == Some("read"));
-        let Some(rule) = rule else { return if reads { Ruling::Read } else { Ruling::Confirm(None) } };
+        let Some(rule) = rule else { return if reads { Ruling::Read } else { Ruling::Unlisted } };
+        if !rule.thresholds.is_empty() && body.is_some_and(Value::is_string) {
+            return Ruling::Refuse("the policy has thresholds for this request, so its body must be JSON".into());
+        }
         let passed = rule
             .thresholds
             .iter()
@@ -150,14 +155,6 @@ impl Policy {
             Some(Confirm::Yes) => Ruling::Confirm(reason),
             Some(Confirm::No) | None => Ruling::Write,
         }
-    }
-
-    pub fn lists(&self, method: &str, path: &str) -> bool {
-        self.rule(method, path).is_some()
-    }
-
-    pub fn reads_body(&self, method: &str, path: &str) -> bool {
-        self.rule(method, path).is_some_and(|rule| !rule.thresholds.is_empty())
     }
 
     /// Those of the entities that an endpoint returns, or all if it does not say.

@@ -6,6 +6,7 @@ use base64::{
 };
 use futures_util::{StreamExt, TryStreamExt, stream};
 use percent_encoding::utf8_percent_encode;
+use roost_bundle::connections::Ruling;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -70,7 +71,6 @@ impl Gmail {
 impl Connection {
     pub async fn gmail(&self, tool: Gmail, arguments: &Arguments) -> Result<Value> {
         let bad = |why| Failure::Invalid(format!("bad arguments: {why}"));
-
         let sink = self.spec.dev_sink_dir.as_ref().filter(|dir| !dir.is_empty());
         match (tool, self.is_online(), sink) {
             (Gmail::Read, true, _) => self.read_mail(Search::deserialize(arguments).map_err(bad)?).await,
@@ -108,7 +108,7 @@ impl Connection {
             return Ok(None);
         }
         let checked = self.check_gmail("/send", &Arguments::new(), Some(json!({})))?;
-        Ok(checked.question().filter(|_| is_by_model || checked.is_listed()))
+        Ok(checked.question().filter(|_| is_by_model || checked.ruling != Ruling::Unlisted))
     }
 
     fn check_gmail(&self, path: &str, params: &Arguments, body: Option<Value>) -> Result<Checked<'_>> {

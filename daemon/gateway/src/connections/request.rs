@@ -139,15 +139,11 @@ impl Connection {
         let unparted = outgoing.endpoint.replace("%2F", "_").replace("%2f", "_");
         let unparted = below(base, unparted.trim()).map(|(_, path)| path).unwrap_or_default();
         let decide = |path: &str| self.policy.decide(Method::as_str(&method), path, outgoing.body.as_ref());
-        if outgoing.body.as_ref().is_some_and(Value::is_string) && self.policy.reads_body(method.as_str(), &path) {
-            return Err(Failure::Denied("the policy has thresholds for this request, so its body must be JSON".into()));
-        }
         match (decide(&path), decide(&unparted)) {
             (Ruling::Refuse(why), _) | (_, Ruling::Refuse(why)) => Err(Failure::Denied(why)),
-            (ruling @ Ruling::Confirm(_), _) if self.policy.lists(method.as_str(), &path) => {
+            (ruling @ Ruling::Confirm(_), _) | (_, ruling) => {
                 Ok(Checked { connection: self, outgoing, method, url, path, ruling })
             }
-            (_, ruling) => Ok(Checked { connection: self, outgoing, method, url, path, ruling }),
         }
     }
 
@@ -202,14 +198,13 @@ impl Checked<'_> {
 
     /// What to ask the user, if the policy wants that.
     pub fn question(&self) -> Option<String> {
-        let Ruling::Confirm(reason) = &self.ruling else { return None };
+        let reason = match &self.ruling {
+            Ruling::Confirm(reason) => reason,
+            Ruling::Unlisted => &None,
+            _ => return None,
+        };
         let question = format!("Send {} to {}?", self.line(), self.connection.name);
         Some(reason.iter().fold(question, |question, reason| format!("{question} {reason}")))
-    }
-
-    /// Whether the policy has an entry for it.
-    pub fn is_listed(&self) -> bool {
-        self.connection.policy.lists(self.method.as_str(), &self.path)
     }
 
     /// A model gets less than a script of the fields that the policy restricts.

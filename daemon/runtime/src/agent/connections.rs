@@ -157,7 +157,7 @@ impl Source for ScriptRequest<'_> {
                 )));
             }
             // The author wrote this request, so only the author's policy holds it back.
-            let question = checked.question().filter(|_| checked.is_listed() && !self.is_confirmed);
+            let question = checked.question().filter(|_| checked.ruling != Ruling::Unlisted && !self.is_confirmed);
             let work = async move {
                 let answer = checked.send(false).await?;
                 match answer.status {
