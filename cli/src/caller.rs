@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     env,
-    io::{self, IsTerminal, Read},
+    io::{self, BufRead, IsTerminal, Read},
     path::Path,
     process::{Command, Stdio},
 };
@@ -75,11 +75,16 @@ pub fn is_attended() -> bool {
 
 pub fn ask(question: &str) -> Result<String> {
     Stream::Err.write(&format!("{question} "))?;
-    let mut answer = String::new();
-    match io::stdin().read_line(&mut answer)? {
-        0 => Err(Error::new("no answer was given")),
-        _ => Ok(answer.trim().to_owned()),
-    }
+    read_line()?.map(|answer| answer.trim().to_owned()).ok_or_else(|| Error::new("no answer was given"))
+}
+
+/// `None` at the end of stdin.
+pub fn read_line() -> Result<Option<String>> {
+    let mut line = Vec::new();
+    io::stdin().lock().take(MAX_REQUEST_BYTES as u64 + 1).read_until(b'\n', &mut line).cannot("read stdin")?;
+    check_size(line.len())?;
+    Ok((!line.is_empty())
+        .then(|| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end_matches('\n').into()))
 }
 
 pub fn ask_secret(question: &str) -> Result<String> {
@@ -110,8 +115,8 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 pub fn stdin_lines() -> tokio::sync::mpsc::Receiver<String> {
     let (sender, lines) = tokio::sync::mpsc::channel(16);
     std::thread::spawn(move || {
-        let mut lines = io::BufRead::split(io::stdin().lock(), b'\n').map_while(io::Result::ok);
-        lines.try_for_each(|line| sender.blocking_send(String::from_utf8_lossy(&line).into()))
+        let mut lines = std::iter::from_fn(|| read_line().inspect_err(|why| output::warn(why)).ok()?);
+        lines.try_for_each(|line| sender.blocking_send(line))
     });
     lines
 }

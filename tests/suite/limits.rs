@@ -83,3 +83,25 @@ fn files_scripts_and_replies_past_their_limits_are_named() {
     }
     assert_eq!(api.ok("POST /chat/sync", json!({"message": "hi"}))["response"], "echo: hi");
 }
+
+#[test]
+fn a_crowd_at_one_port_is_turned_away_and_the_daemon_goes_on() {
+    let (world, api) = World::mounted();
+    let _lift = limit(&world, Resource::Nofile, 200);
+    world.ok("restart notes");
+    let mut crowd: Vec<_> =
+        (0..300).map(|_| std::net::TcpStream::connect(api.url.trim_start_matches("http://")).unwrap()).collect();
+    assert_eq!(crowd[299].read(&mut [0]).unwrap(), 0);
+    assert_eq!(world.ok("chat hi"), "echo: hi\n");
+    drop(crowd);
+    wait_until("there is room again", || api.is_up());
+}
+
+#[test]
+fn a_line_without_end_is_refused_from_stdin_and_from_an_agent() {
+    let mut world = World::new();
+    assert_has(world.piped("owner set --passphrase-stdin", "x".repeat(40 << 20)).stderr, "32 MiB");
+    world.cwd = world.path("bin");
+    world.script("endless", "exec cat /dev/zero");
+    assert_has(world.fails("run -d --opencode-start-timeout 20 --acp -- endless"), "line length");
+}

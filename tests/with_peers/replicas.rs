@@ -134,8 +134,12 @@ fn deployments_quotas_and_logins_are_shared_and_outlast_the_database_being_down(
     let chat = || shop.at(&one).send("POST /chat/sync", json!({"message": "hi"})).1["response"] == "echo: hi";
     assert!(chat());
 
+    let unused = team.admin.ok(&format!("POST /v1/orgs/{}/gateway-keys", team.org), json!({}))["key"].take();
     second.database.take().unwrap().stop();
     assert_has(world.fails("deploy"), "the PostgreSQL database cannot be used");
+    let refused = Api::at(&team.url).bearing(text(&unused)).request(line).body("{}").send().unwrap();
+    assert_eq!((refused.status().as_u16(), refused.headers()["x-should-retry"].to_str().unwrap()), (503, "false"));
+    assert_has(refused.text().unwrap(), "the PostgreSQL database cannot be used");
     assert!(shop.serves(&one) == "one" && chat());
     second.hub.ok("daemon restart");
     assert_has(second.hub.fails("hub status"), "the PostgreSQL database cannot be used");

@@ -23,9 +23,7 @@ pub struct Proof {
 }
 
 pub fn stdin_line() -> Result<String> {
-    let mut line = String::new();
-    std::io::stdin().read_line(&mut line)?;
-    Ok(line.trim_start_matches('\u{feff}').trim().to_owned())
+    Ok(caller::read_line()?.unwrap_or_default().trim().to_owned())
 }
 
 impl Proof {

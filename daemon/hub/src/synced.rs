@@ -60,6 +60,10 @@ fn time_of(at: Option<roost_proto::Timestamp>) -> Timestamp {
 }
 
 impl Hub {
+    pub fn admit_turns(&self, by: &Access, bytes: usize) -> Result<()> {
+        self.attempts.of_turns(&by.token.holder, bytes)
+    }
+
     pub async fn keep_turns(&self, by: &Access, agent: &Agent, turns: Vec<Turn>) -> Result<()> {
         let source = if agent.environment.is_some() { Source::Deployed } else { Source::Local };
         let (org, from) = (&agent.org, agent.environment.clone().unwrap_or_else(|| by.name()));

@@ -6,6 +6,7 @@
 
 mod conversation;
 mod error;
+mod events;
 mod model;
 pub mod network;
 mod prices;
@@ -17,6 +18,7 @@ mod routing;
 
 pub use conversation::{Answer, Image, Message, Progress, Request, Stop, ToolCall, ToolOutput, ToolSpec, Usage};
 pub use error::{Error, ErrorKind};
+pub use events::bounded_events;
 pub use model::{Model, without_secrets};
 pub use prices::{Cost, Price, Prices};
 pub use provider::Provider;

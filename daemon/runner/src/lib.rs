@@ -30,6 +30,9 @@ use crate::{
     site::Site,
 };
 
+/// The largest event or line that is taken from a supervised agent.
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
 pub struct Runners {
     home: Home,
     ports: opencode::Ports,

@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::{
     sync::CancellationToken,
@@ -18,6 +19,7 @@ use crate::{Error, Result};
 
 /// How long open connections get to send their last bytes.
 const GRACE: Duration = Duration::from_secs(1);
+const MAX_CONNECTIONS: u64 = 16_384;
 
 /// Serves one connection, and winds it up when the token is cancelled.
 pub type Handler = Arc<dyn Fn(TcpStream, CancellationToken) -> BoxFuture<'static, ()> + Send + Sync>;
@@ -80,8 +82,11 @@ impl Listener {
 }
 
 async fn accept(socket: TcpListener, handler: Handler, connections: TaskTracker, closing: CancellationToken) {
+    // A crowd at one port leaves descriptors for the store and for the other ports.
+    let most = getrlimit(Resource::Nofile).current.map_or(MAX_CONNECTIONS, |all| MAX_CONNECTIONS.min(all / 2));
     loop {
         match socket.accept().await {
+            Ok(_) if connections.len() as u64 >= most => {}
             Ok((stream, _)) => {
                 let _ = stream.set_nodelay(true);
                 let (serving, closing) = (handler(stream, closing.child_token()), closing.clone());

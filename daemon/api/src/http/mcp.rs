@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use axum::{
     Extension, Json,
-    body::Bytes,
     extract::{Request, State},
     http::{Method, request::Parts},
     response::{IntoResponse, Response},
@@ -20,7 +19,12 @@ use roost_runtime::Runtime;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{gateway::backend, guard::Identity, request::Params};
+use super::{
+    failure::Detail,
+    gateway::backend,
+    guard::Identity,
+    request::{Params, Raw},
+};
 use crate::mcp::Server;
 
 #[derive(Deserialize)]
@@ -78,13 +82,14 @@ pub(super) async fn serve(
     Extension(identity): Extension<Identity>,
     Params(direct): Params<Direct>,
     head: Parts,
-    body: Bytes,
-) -> Response {
+    Raw(body): Raw,
+) -> Result<Response, Detail> {
+    let body = body?;
     let direct = direct.integrations.split(',').map(str::trim).filter(|id| !id.is_empty()).map(String::from).collect();
     let server = Server { backend: backend(&runtime, identity, Lane::Mcp), direct };
     if let Some(PlainCall { id, params, .. }) = PlainCall::of(&head, &body) {
         let result = server.result_of(&params.name, params.arguments).await;
-        return Json(Answer { jsonrpc: "2.0", id, result }).into_response();
+        return Ok(Json(Answer { jsonrpc: "2.0", id, result }).into_response());
     }
     // The guard has checked Host and Origin.
     let config = StreamableHttpServerConfig::default()
@@ -94,5 +99,5 @@ pub(super) async fn serve(
         .with_max_request_body_bytes(roost_proto::MAX_REQUEST_BYTES);
     let service =
         StreamableHttpService::new(move || Ok(server.clone()), Arc::new(NeverSessionManager::default()), config);
-    Box::pin(service.handle(Request::from_parts(head, axum::body::Body::from(body)))).await.into_response()
+    Ok(Box::pin(service.handle(Request::from_parts(head, axum::body::Body::from(body)))).await.into_response())
 }

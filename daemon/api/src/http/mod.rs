@@ -26,7 +26,6 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Extension, Router,
-    extract::DefaultBodyLimit,
     handler::Handler,
     http::{Method, StatusCode},
     middleware::{from_fn, from_fn_with_state},
@@ -176,9 +175,7 @@ pub fn agent(mount: Arc<Mount>) -> roost_runtime::Handler {
 
 /// A mount's routes for a caller who has been admitted elsewhere.
 fn unguarded() -> Router<Arc<Mount>> {
-    let routes =
-        agent_routes().into_iter().fold(Router::new(), |router, route| router.route(route.path, route.handler));
-    routes.layer(DefaultBodyLimit::max(roost_proto::MAX_REQUEST_BYTES))
+    agent_routes().into_iter().fold(Router::new(), |router, route| router.route(route.path, route.handler))
 }
 
 /// What a mount shows through a hub.
@@ -216,7 +213,6 @@ fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>, state: S, doo
             "METHOD_NOT_ALLOWED",
             "this route takes another method, which the Allow header names",
         ))
-        .layer(DefaultBodyLimit::max(roost_proto::MAX_REQUEST_BYTES))
         .layer(from_fn(guard::harden))
         .with_state(state)
 }

@@ -1,8 +1,10 @@
 //! Reading requests, with errors that are JSON and name the field at fault.
 
+use std::{convert::Infallible, time::Duration};
+
 use axum::{
     body::Bytes,
-    extract::{FromRequest, FromRequestParts, Query, Request},
+    extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Query, Request},
     http::{StatusCode, request::Parts},
 };
 use serde::{Deserialize, de::DeserializeOwned};
@@ -13,22 +15,48 @@ use super::failure::{Failure, Plain};
 #[derive(Clone)]
 pub(super) struct Limit(pub usize);
 
-/// A JSON object, whatever the Content-Type says. The handler decides which shape its error takes.
+/// How long all of a body may take to come.
+const PATIENCE: Duration = Duration::from_mins(5);
+
+pub(super) async fn read(request: Request, most: usize) -> Result<Bytes, Failure> {
+    read_within(PATIENCE, request, most).await
+}
+
+async fn read_within(patience: Duration, mut request: Request, most: usize) -> Result<Bytes, Failure> {
+    DefaultBodyLimit::max(most).apply(&mut request);
+    match tokio::time::timeout(patience, Bytes::from_request(request, &())).await {
+        Ok(Ok(bytes)) => Ok(bytes),
+        Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+            Err(Failure::new(error.status(), "TOO_LARGE", format!("a request may be up to {} MiB", most >> 20)))
+        }
+        Ok(Err(error)) => Err(Failure::invalid(error.body_text())),
+        Err(_) => {
+            let message = format!("a request's body must come within {} s", patience.as_secs());
+            Err(Failure::new(StatusCode::REQUEST_TIMEOUT, "TOO_SLOW", message))
+        }
+    }
+}
+
+/// A body as it was sent. The handler decides which shape its error takes.
+pub(super) struct Raw(pub Result<Bytes, Failure>);
+
+impl<S: Send + Sync> FromRequest<S> for Raw {
+    type Rejection = Infallible;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Infallible> {
+        let most = request.extensions().get().map_or(roost_proto::MAX_REQUEST_BYTES, |Limit(bytes)| *bytes);
+        Ok(Self(read(request, most).await))
+    }
+}
+
+/// A JSON object, whatever the Content-Type says.
 pub(super) struct Body<T>(pub Result<T, Failure>);
 
 impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
-    type Rejection = std::convert::Infallible;
+    type Rejection = Infallible;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Self::Rejection> {
-        let most = request.extensions().get().map_or(roost_proto::MAX_REQUEST_BYTES, |Limit(bytes)| *bytes);
-        Ok(Self(match Bytes::from_request(request, state).await {
-            Ok(bytes) => parse(&bytes),
-            Err(error) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                let message = format!("a request may be up to {} MiB", most >> 20);
-                Err(Failure::new(error.status(), "TOO_LARGE", message))
-            }
-            Err(error) => Err(Failure::invalid(error.body_text())),
-        }))
+    async fn from_request(request: Request, state: &S) -> Result<Self, Infallible> {
+        Ok(Self(Raw::from_request(request, state).await?.0.and_then(|bytes| parse(&bytes))))
     }
 }
 
@@ -72,5 +100,23 @@ impl Scope {
     /// The scope in a body wins over the one in the query.
     pub fn under(self, in_body: Option<String>) -> Self {
         Self { scope_id: in_body.or(self.scope_id) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{StreamExt, stream};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_body_that_trickles_is_refused_in_the_end() {
+        let drops = stream::repeat(" ").then(async |drop| {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+            Ok::<_, Infallible>(drop)
+        });
+        let outcome =
+            read_within(Duration::from_millis(20), Request::new(axum::body::Body::from_stream(drops)), 1 << 20).await;
+        assert_eq!(outcome.err().map(|failure| failure.status), Some(StatusCode::REQUEST_TIMEOUT));
     }
 }

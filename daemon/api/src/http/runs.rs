@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     Json,
-    body::Bytes,
     extract::{Path, State},
     http::StatusCode,
 };
@@ -19,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::{
     Failure,
-    request::{Params, Scope, parse},
+    request::{Params, Raw, Scope, parse},
 };
 
 #[derive(Default, Deserialize)]
@@ -53,8 +52,9 @@ pub(super) async fn invoke(
     State(mount): State<Arc<Mount>>,
     Path(tool): Path<String>,
     Params(scope): Params<Scope>,
-    body: Bytes,
+    Raw(body): Raw,
 ) -> Result<Json<Invoked>, Failure> {
+    let body = body?;
     let Invocation { input, scope_id, context } = if body.is_empty() { Invocation::default() } else { parse(&body)? };
     let (scope, options) = (
         mount.scope(scope.under(scope_id).named())?,
@@ -88,8 +88,9 @@ pub(super) async fn invoke(
 pub(super) async fn webhook(
     State(mount): State<Arc<Mount>>,
     Path(name): Path<String>,
-    body: Bytes,
+    Raw(body): Raw,
 ) -> Result<(StatusCode, Json<Value>), Failure> {
+    let body = body?;
     let mut fields: Arguments = if body.is_empty() { Arguments::new() } else { parse(&body)? };
     let event = if fields.len() == 1 { fields.remove("data") } else { None }.unwrap_or(fields.into());
     let exchange = mount.run_automation(&name, Start::Webhook(event)).await?;

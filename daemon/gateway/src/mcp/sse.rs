@@ -1,22 +1,14 @@
 //! The HTTP+SSE transport of revision 2024-11-05: replies come on one stream, whose first event says where to post.
 
-use std::{
-    future::ready,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
-};
-
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::{Client, RequestBuilder, Response, StatusCode, header::HeaderMap};
 use rmcp::{
     RoleClient,
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
     transport::Transport,
 };
-use roost_model::network::root_cause;
-use sse_stream::{Sse, SseStream};
+use roost_model::{bounded_events, network::root_cause};
+use sse_stream::Sse;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -47,13 +39,8 @@ impl SseTransport {
     pub async fn open(client: Client, url: &Url, headers: HeaderMap, ended: CancellationToken) -> Result<Self> {
         let response =
             send(client.get(url.clone()).headers(headers.clone()).header("accept", "text/event-stream")).await?;
-        let unparsed = Arc::new(AtomicUsize::new(0));
-        let counted = unparsed.clone();
-        let bounded = response.bytes_stream().take_while(move |chunk| {
-            ready(counted.fetch_add(chunk.as_ref().map_or(0, |chunk| chunk.len()), Relaxed) <= MAX_MESSAGE_BYTES)
-        });
-        let events = SseStream::from_bytes_stream(bounded).inspect(move |_| unparsed.store(0, Relaxed));
-        let mut events = events.scan((), |(), event| ready(event.ok())).boxed();
+        let mut events =
+            bounded_events(response.bytes_stream().map_err(std::io::Error::other), MAX_MESSAGE_BYTES).boxed();
         let named = loop {
             match events.next().await {
                 Some(event) if event.event.as_deref() == Some("endpoint") => break event.data,

@@ -61,7 +61,7 @@ impl Hub {
     pub(super) async fn choose_host(self: &Arc<Self>, org: &str) -> Result<String> {
         let (all, mut online): (Vec<Environment>, _) = (self.all(table("environment")).await?, Vec::new());
         for runner in self.runners(org).await?.into_iter().filter(|runner| all.iter().all(|one| one.id != runner.id)) {
-            online.extend(self.link(&runner.id).await.filter(|link| link.state().hosts).map(|_| runner.id));
+            online.extend(self.host_link(&runner.id).await?.map(|_| runner.id));
         }
         match online.into_iter().min_by_key(|id| all.iter().filter(|one| one.host == *id).count()) {
             Some(host) => Ok(host),
@@ -87,7 +87,7 @@ impl Hub {
                 .filter(|runner| runner.org == org)
                 .ok_or_else(|| crate::records::missing("runner", wanted))?,
         };
-        match self.link(&host.id).await.filter(|link| link.state().hosts) {
+        match self.host_link(&host.id).await? {
             Some(_) => Ok(host.id),
             None => Err(Failure::Conflict(format!("{} is not online as a host; run `roost host` there", host.name))),
         }
@@ -96,7 +96,7 @@ impl Hub {
     pub(super) async fn host_of(self: &Arc<Self>, environment: &Environment, patience: Duration) -> Result<Arc<Link>> {
         let (began, mut pause) = (Instant::now(), LOOK_AGAIN);
         while began.elapsed() < patience {
-            if let Some(link) = self.link(&environment.host).await.filter(|link| link.state().hosts) {
+            if let Some(link) = self.host_link(&environment.host).await? {
                 return Ok(link);
             }
             tokio::time::sleep(pause).await;
@@ -189,7 +189,7 @@ impl Hub {
     pub(super) fn resettle(self: &Arc<Self>, host: &str) {
         let (hub, host) = (self.clone(), host.to_owned());
         let settling: futures_util::future::BoxFuture<'static, ()> = Box::pin(async move {
-            if let Some(link) = hub.link(&host).await.filter(|link| link.state().hosts) {
+            if let Ok(Some(link)) = hub.host_link(&host).await {
                 hub.settle_host(link).await;
             }
         });

@@ -49,6 +49,7 @@ impl From<Failure> for Refusal {
             Failure::NotFound(_) => (StatusCode::NOT_FOUND, "not_found_error"),
             Failure::Invalid(_) | Failure::Conflict(_) => (StatusCode::BAD_REQUEST, "invalid_request_error"),
             Failure::Throttled(_) => (StatusCode::TOO_MANY_REQUESTS, "insufficient_quota"),
+            Failure::Internal(_) => (StatusCode::SERVICE_UNAVAILABLE, "api_error"),
             _ => (StatusCode::BAD_GATEWAY, "api_error"),
         };
         Self { status, code, message: failure.to_string() }

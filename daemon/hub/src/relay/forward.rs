@@ -69,7 +69,7 @@ impl HttpBody for Guarded {
 impl Hub {
     /// The caller has taken the hub's credentials off the request.
     pub async fn forward(self: &Arc<Self>, pass: Arc<Pass>, mut request: Request<Incoming>) -> Result<Response<Body>> {
-        let link = self.link(&pass.runner).await.ok_or_else(|| Failure::Upstream("this runner is offline".into()))?;
+        let link = self.link(&pass.runner).await?.ok_or_else(|| Failure::Upstream("this runner is offline".into()))?;
         let busy = |_| Failure::Throttled(format!("this runner has {SURFACE_STREAMS} requests open already"));
         let room = link.room.clone().try_acquire_owned().map_err(busy)?;
         let browser = roost_link::is_upgrade(request.headers()).then(|| hyper::upgrade::on(&mut request));

@@ -131,11 +131,16 @@ impl Drop for Listed<'_> {
 
 impl Hub {
     /// At this replica or through another.
-    pub async fn link(self: &Arc<Self>, runner: &str) -> Option<Arc<Link>> {
+    pub async fn link(self: &Arc<Self>, runner: &str) -> Result<Option<Arc<Link>>> {
         match self.link_here(runner) {
             None if self.store.is_shared() => Box::pin(self.link_elsewhere(runner)).await,
-            here => here,
+            here => Ok(here),
         }
+    }
+
+    /// The same, if that runner hosts deployments.
+    pub(crate) async fn host_link(self: &Arc<Self>, runner: &str) -> Result<Option<Arc<Link>>> {
+        Ok(self.link(runner).await?.filter(|link| link.state().hosts))
     }
 
     pub(crate) fn link_here(&self, runner: &str) -> Option<Arc<Link>> {

@@ -26,18 +26,21 @@ async fn pass_on(link: Arc<Link>, mut request: Request<Incoming>) -> hyper::Resu
 }
 
 impl Hub {
-    pub(super) async fn link_elsewhere(self: &Arc<Self>, runner: &str) -> Option<Arc<Link>> {
+    pub(super) async fn link_elsewhere(self: &Arc<Self>, runner: &str) -> Result<Option<Arc<Link>>> {
         let slot = self.replicas.onward.lock().entry(runner.into()).or_default().clone();
         let mut slot = slot.lock().await;
         let announced = self.replicas.online.read().get(runner).cloned();
         let is_current =
             |link: &&Arc<Link>| !link.ended.is_cancelled() && announced.as_ref().is_none_or(|id| *id == link.id);
         if slot.as_ref().filter(is_current).is_none() {
-            let presence: Presence = self.record("online", runner).await.ok()??;
+            let Some(presence) = self.record::<Presence>("online", runner).await? else { return Ok(None) };
             let failed = |why: &Failure| tracing::warn!("the replica at {} is not reached: {why}", presence.address);
-            *slot = self.dial_replica(&presence).await.inspect_err(failed).ok();
+            *slot = match self.dial_replica(&presence).await.inspect_err(failed) {
+                Err(of_the_store @ Failure::Internal(_)) => return Err(of_the_store),
+                dialled => dialled.ok(),
+            };
         }
-        slot.clone()
+        Ok(slot.clone())
     }
 
     /// Only a replica can put a ticket into the store, so that is its proof.

@@ -91,8 +91,9 @@ impl Hub {
         self.derive(Kind::Surface, &parent, &runner).await
     }
 
+    /// Those of the model gateway stay, so that an agent which has been quiet can still answer while the store is down.
     pub(crate) fn forget_idle_passes(&self) {
-        self.passes.all.write().retain(|_, pass| Arc::strong_count(pass) > 1);
+        self.passes.all.write().retain(|_, pass| pass.need == Need::GatewayKey || Arc::strong_count(pass) > 1);
     }
 
     /// Decides every pass again.

@@ -2,10 +2,10 @@
 
 mod turn;
 
-use std::{collections::HashMap, path::PathBuf, process::Stdio, sync::Arc};
+use std::{collections::HashMap, io, os::unix::process::ExitStatusExt, path::PathBuf, process::Stdio, sync::Arc};
 
 use agent_client_protocol::{
-    Agent, ByteStreams, Responder, V1,
+    Agent, Lines, Responder, V1,
     schema::ProtocolVersion,
     v1::{
         ConnectionTo,
@@ -15,7 +15,7 @@ use agent_client_protocol::{
         },
     },
 };
-use futures_util::future::BoxFuture;
+use futures_util::{SinkExt, TryStreamExt, future::BoxFuture};
 use parking_lot::Mutex;
 use roost_bundle::Variables;
 use roost_os::Group;
@@ -25,8 +25,9 @@ use roost_runtime::{
     engine::{Engine, Outside, Pieces},
     sessions::Ending,
 };
+use rustix::process::Signal;
 use tokio::sync::{mpsc, watch};
-use tokio_util::compat::{TokioAsyncReadCompatExt, TokioAsyncWriteCompatExt};
+use tokio_util::codec::{FramedRead, FramedWrite, LinesCodec};
 
 use crate::{
     process::{Mark, Role},
@@ -116,6 +117,7 @@ impl Acp {
         let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or_else(|| failed(&"it has no pipes"))?;
         let (pid, listeners) = (child.id(), Listeners::default());
         let (of_updates, of_requests) = (listeners.clone(), listeners.clone());
+        let lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(crate::MAX_MESSAGE_BYTES));
         let talking = agent_client_protocol::Client
             .v1()
             .on_receive_notification(
@@ -141,7 +143,10 @@ impl Acp {
                 agent_client_protocol::on_receive_request!(),
             )
             .connect_with(
-                ByteStreams::new(stdin.compat_write(), stdout.compat()),
+                Lines::new(
+                    SinkExt::<String>::sink_map_err(FramedWrite::new(stdin, LinesCodec::new()), io::Error::other),
+                    lines.map_err(io::Error::other),
+                ),
                 async |connection: ConnectionTo<Agent>| {
                     let hello =
                         connection.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
@@ -165,7 +170,10 @@ impl Acp {
         };
         self.site.report.send_modify(|report| report.ready = false);
         Ok(match tokio::time::timeout(std::time::Duration::from_millis(500), child.wait()).await {
-            Ok(Ok(status)) => format!("the agent ended ({status})"),
+            // Its output is closed when a line cannot be read, which may be what has ended it.
+            Ok(Ok(status)) if status.signal() != Some(Signal::PIPE.as_raw()) || said.is_none() => {
+                format!("the agent ended ({status})")
+            }
             _ => format!(
                 "the agent does not speak the Agent Client Protocol: {}",
                 said.unwrap_or("it closed its output".into())

@@ -7,9 +7,9 @@ use std::{collections::HashMap, io, time::Duration};
 
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
-use roost_model::network::root_cause;
+use roost_model::{bounded_events, network::root_cause};
 use roost_runtime::{engine::Major, sessions::Ending};
-use sse_stream::SseStream;
+
 use tokio::{sync::mpsc, time::timeout};
 
 use super::{Client, OpenCode, follow::is_from_roost, history::Message, mirror::Wanted, v1, v2};
@@ -84,9 +84,9 @@ impl OpenCode {
                 timeout(SILENCE, response.chunk()).await.map_err(io::Error::other)?.map_err(io::Error::other)?;
             io::Result::Ok(chunk.map(|chunk| (chunk, response)))
         });
-        let mut events = Box::pin(SseStream::from_bytes_stream(chunks));
+        let mut events = Box::pin(bounded_events(chunks, crate::MAX_MESSAGE_BYTES));
         let (mut first, mut second) = (v1::Decoder::default(), v2::Decoder::default());
-        while let Some(Ok(event)) = events.next().await {
+        while let Some(event) = events.next().await {
             let data = event.data.unwrap_or_default();
             let news = if client.major == Major::V1 { first.read(&data) } else { second.read(&data) };
             let followers = &mut *self.followers.lock();

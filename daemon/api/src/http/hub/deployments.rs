@@ -2,7 +2,6 @@
 
 use axum::{
     Extension, Json,
-    body::Bytes,
     extract::{Path, State},
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
@@ -11,7 +10,7 @@ use roost_proto::{Deploy, DeploySettings, DeploySettingsChange, Deployment, Depl
 use serde_json::json;
 
 use super::{Answer, At, By, Detail, Within, agents::Of};
-use crate::http::request::Body;
+use crate::http::request::{Body, Raw};
 
 pub(super) async fn openapi() -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], include_str!("deployment-api.json"))
@@ -74,9 +73,9 @@ pub(super) async fn push(
     State(hub): At,
     Path(id): Path<String>,
     headers: HeaderMap,
-    body: Bytes,
+    Raw(body): Raw,
 ) -> Result<Response, Detail> {
-    Ok(match hub.hear_push(&id, &headers, &body).await? {
+    Ok(match hub.hear_push(&id, &headers, &body?).await? {
         Ok(deployment) => (StatusCode::ACCEPTED, Json(json!({ "id": deployment.id }))).into_response(),
         Err(why) => Json(json!({ "ignored": why })).into_response(),
     })

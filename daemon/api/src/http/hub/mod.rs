@@ -19,7 +19,6 @@ use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use axum::{
     Router,
-    extract::DefaultBodyLimit,
     handler::Handler,
     http::{Method, Request, StatusCode, header},
     middleware::{from_fn, from_fn_with_state},
@@ -179,7 +178,6 @@ fn router(hub: &Arc<Hub>) -> Router {
     };
     (hub_routes().into_iter().fold(Router::new(), add))
         .fallback(async || Detail(StatusCode::NOT_FOUND, "there is no such route".into()))
-        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(axum::Extension(super::request::Limit(MAX_BODY_BYTES)))
         .layer(from_fn_with_state(hub.clone(), pages::explain))
         .layer(from_fn(super::guard::harden))

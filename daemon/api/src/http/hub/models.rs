@@ -2,9 +2,9 @@
 
 use axum::{
     Extension, Json,
-    body::{Body as Streamed, Bytes},
+    body::Body as Streamed,
     extract::{Path, Request, State},
-    http::{HeaderMap, StatusCode},
+    http::{HeaderMap, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
 use roost_gateway::Failure;
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Answer, At, By, accounts::done};
-use crate::http::request::Body;
+use crate::http::request::{Body, read};
 
 #[derive(Serialize)]
 pub(super) struct Overview {
@@ -41,10 +41,14 @@ pub(super) fn key_in(headers: &HeaderMap) -> Option<&str> {
     ["x-api-key", "x-goog-api-key"].into_iter().find_map(|name| headers.get(name)?.to_str().ok())
 }
 
-/// In a shape that the clients of all three providers read.
 pub(super) fn refuse(failure: Failure) -> Response {
-    let Refusal { status, code, message } = failure.into();
-    let advice = (status == StatusCode::TOO_MANY_REQUESTS).then_some([("x-should-retry", "false")]);
+    answer_with(failure.into())
+}
+
+/// In a shape that the clients of all three providers read. Neither a quota nor a database comes back within their retries.
+fn answer_with(Refusal { status, code, message }: Refusal) -> Response {
+    let is_lasting = matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE);
+    let advice = is_lasting.then_some([("x-should-retry", "false")]);
     (status, advice, Json(json!({"type": "error", "error": {"type": code, "code": code, "message": message}})))
         .into_response()
 }
@@ -53,16 +57,17 @@ pub(super) async fn call(
     State(hub): At,
     Extension(by): By,
     Path((provider, path)): Path<(String, String)>,
+    (uri, headers): (Uri, HeaderMap),
     request: Request,
 ) -> Response {
-    let (head, body) = request.into_parts();
-    let calling = async {
-        let too_large =
-            |_| Failure::Invalid(format!("the request broke off, or is over {} MiB", MAX_REQUEST_BYTES >> 20));
-        let body: Bytes = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await.map_err(too_large)?;
-        hub.call_model(&by, (&provider, &path), (&head.uri, &head.headers), body).await
+    let body = match read(request, MAX_REQUEST_BYTES).await {
+        Ok(body) => body,
+        Err(why) => {
+            return answer_with(Refusal { status: why.status, code: "invalid_request_error", message: why.message });
+        }
     };
-    calling.await.map_or_else(refuse, |response| response.map(Streamed::from_stream))
+    let answer = hub.call_model(&by, (&provider, &path), (&uri, &headers), body).await;
+    answer.map_or_else(refuse, |response| response.map(Streamed::from_stream))
 }
 
 pub(super) async fn describe(State(hub): At, Extension(by): By) -> Answer<ModelGateway> {

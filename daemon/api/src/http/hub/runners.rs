@@ -4,7 +4,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use axum::{
     Extension, Json,
-    body::Bytes,
     extract::{Path, Request, State},
     http::{HeaderMap, header},
     response::{
@@ -29,7 +28,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Answer, At, By, Detail, Within, accounts::done};
-use crate::http::{guard::bearer, request::Body};
+use crate::http::{
+    guard::bearer,
+    request::{Body, Raw},
+};
 
 const LATEST_CONVERSATIONS: usize = 20;
 
@@ -84,7 +86,7 @@ pub(super) async fn show(State(hub): At, Extension(by): By) -> Answer<Overview> 
     Ok(Json(Overview {
         runner: hub.describe(runner),
         last_seen: runner.last_seen,
-        state: hub.link(&runner.id).await.map(|link| Arc::unwrap_or_clone(link.state())).unwrap_or_default(),
+        state: hub.link(&runner.id).await?.map(|link| Arc::unwrap_or_clone(link.state())).unwrap_or_default(),
         conversations: hub.conversations(&runner.id, LATEST_CONVERSATIONS).await?,
         connectors: hub
             .connectors(&runner.id)
@@ -174,7 +176,7 @@ pub(super) async fn decide(
     Body(body): Body<Decision>,
 ) -> Answer<Empty> {
     let (Decision { approve, words }, member) = (body?, by.user()?.email.clone());
-    let link = hub.link(&runner).await.ok_or_else(|| Failure::Conflict("this runner is offline".into()))?;
+    let link = hub.link(&runner).await?.ok_or_else(|| Failure::Conflict("this runner is offline".into()))?;
     done(link.decide(wire::Decision { id, approve, words, member }).await)
 }
 
@@ -260,11 +262,11 @@ pub(super) async fn receive(
     State(hub): At,
     Path(id): Path<String>,
     headers: HeaderMap,
-    body: Bytes,
+    Raw(body): Raw,
 ) -> Result<Response, Detail> {
     let wants_events =
         headers.get(header::ACCEPT).is_some_and(|types| types.as_bytes().starts_with(b"text/event-stream"));
-    Ok(match hub.receive(&id, &headers, &body).await? {
+    Ok(match hub.receive(&id, &headers, &body?).await? {
         Receipt::Challenge(challenge) => Json(json!({ "challenge": challenge })).into_response(),
         Receipt::Ignored(why) => Json(json!({ "ignored": why })).into_response(),
         Receipt::Stored { message, is_new } if wants_events => {

@@ -4,7 +4,7 @@ use axum::{
     Extension, Json,
     extract::{Path, Request, State},
 };
-use roost_gateway::Failure;
+
 use roost_hub::synced::{Source, Synced};
 use roost_link::rest::{MAX_TURNS_BYTES, Said, Turns};
 use roost_proto::{Empty, Session, Trace};
@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Answer, At, By, Within, accounts::done, agents::Of};
 use crate::http::{
-    request::{Params, parse},
+    request::{Params, parse, read},
     traces::LISTED,
 };
 
@@ -30,8 +30,9 @@ pub(super) struct Transcript {
 }
 
 pub(super) async fn keep(State(hub): At, Extension(by): By, Of(agent): Of, request: Request) -> Answer<Empty> {
-    let too_large = |_| Failure::Invalid(format!("the request broke off, or is over {} MiB", MAX_TURNS_BYTES >> 20));
-    let Turns { turns } = parse(&axum::body::to_bytes(request.into_body(), MAX_TURNS_BYTES).await.map_err(too_large)?)?;
+    let body = read(request, MAX_TURNS_BYTES).await?;
+    hub.admit_turns(&by, body.len())?;
+    let Turns { turns } = parse(&body)?;
     done(hub.keep_turns(&by, &agent, turns).await)
 }
 

@@ -23,7 +23,7 @@ async fn runner_table(hub: &Arc<Hub>, org: &str, may_open: bool) -> roost_hub::R
         } @else { table.list {
             thead { tr { th { "Runner" } th { "State" } th { "Last seen" } th {} } }
             tbody { @for runner in &runners { tr {
-                @let state = hub.link(&runner.id).await.map(|link| link.state());
+                @let state = hub.link(&runner.id).await?.map(|link| link.state());
                 @let waiting = state.as_ref().map_or(0, |state| state.requests.len());
                 td { a href={ "/runners/" (runner.id) } { (runner.name) } }
                 td { (online(state.is_some())) @if state.as_ref().is_some_and(|state| state.hosts) { " " span.badge { "host" } } @if waiting > 0 { " " span.badge data-state="unhealthy" { (waiting) " to approve" } } }
