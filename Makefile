@@ -39,7 +39,7 @@ lint:
 	cd .ci/web && npm ci && npm run lint
 
 # Measures roost beside its peers. They run in a network namespace that has only loopback.
-# ONLY=PART runs one of sessions, gateway, agents, history, sizes, runner and hub.
+# ONLY="PART..." runs some of the parts in bench/src/main.rs.
 bench:
 	tests/peers/install.sh bench
 	cargo build --locked --release -p roost -p roost-bench

@@ -1,8 +1,6 @@
-//! Timing, and tables.
+//! Timing, and checking what was timed.
 
-use std::{process::Command, time::Instant};
-
-use comfy_table::{Table, presets};
+use std::{process::Command, thread, time::Instant};
 
 use crate::Result;
 
@@ -14,10 +12,43 @@ pub fn milliseconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     Ok(took)
 }
 
-pub fn median(runs: usize, mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
-    let mut samples = (0..runs).map(|_| sample()).collect::<Result<Vec<_>>>()?;
+/// The sample below which that share of them lies.
+pub fn quantile(mut samples: Vec<f64>, share: f64) -> f64 {
     samples.sort_by(f64::total_cmp);
-    Ok(samples[runs / 2])
+    samples[(samples.len() as f64 * share) as usize]
+}
+
+/// The median of each subject's samples, which are taken in turn so that all meet the machine in the same moods.
+pub fn interleaved<S, const N: usize>(
+    runs: usize,
+    mut subjects: [S; N],
+    mut sample: impl FnMut(&mut S) -> Result<f64>,
+) -> Result<[f64; N]> {
+    let mut samples = [const { Vec::new() }; N];
+    for _ in 0..runs {
+        for (subject, samples) in subjects.iter_mut().zip(&mut samples) {
+            samples.push(sample(subject)?);
+        }
+    }
+    Ok(samples.map(|samples| quantile(samples, 0.5)))
+}
+
+pub type Work<'a> = &'a mut dyn FnMut() -> Result;
+
+pub fn interleaved_times<const N: usize>(runs: usize, works: [Work; N]) -> Result<[f64; N]> {
+    interleaved(runs, works, |work| milliseconds(work))
+}
+
+pub fn median(runs: usize, mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {
+    Ok(interleaved(runs, [()], |()| sample())?[0])
+}
+
+/// Runs the work on that many threads at once.
+pub fn together(threads: usize, work: impl Fn() -> Result + Sync) -> Result {
+    thread::scope(|scope| {
+        let all: Vec<_> = (0..threads).map(|_| scope.spawn(&work)).collect();
+        all.into_iter().try_for_each(|one| one.join().map_err(|_| "a client panicked")?)
+    })
 }
 
 pub fn median_time<T>(runs: usize, mut work: impl FnMut() -> Result<T>) -> Result<f64> {
@@ -34,49 +65,5 @@ pub fn output(command: &mut Command) -> Result<String> {
     match output.status.success() {
         true => Ok(String::from_utf8(output.stdout)?),
         false => Err(format!("{command:?}: {}", String::from_utf8_lossy(&output.stderr)).into()),
-    }
-}
-
-/// To three figures.
-pub fn number(value: f64) -> String {
-    format!(
-        "{value:.*}",
-        if value >= 100.0 {
-            0
-        } else if value >= 10.0 {
-            1
-        } else {
-            2
-        }
-    )
-}
-
-pub fn table<const N: usize>(headings: [&str; N], rows: Vec<[String; N]>) -> Table {
-    let mut table = Table::new();
-    table.load_style(presets::ASCII_MARKDOWN).set_header(headings).add_rows(rows);
-    table
-}
-
-/// One figure of roost's, beside the one that it is judged against.
-pub struct Row {
-    pub measure: &'static str,
-    pub own: f64,
-    pub other: f64,
-    pub against: &'static str,
-    pub target: &'static str,
-}
-
-impl Row {
-    pub fn table(rows: impl Iterator<Item = Self>) -> Table {
-        let cells = |Self { measure, own, other, against, target }| {
-            let ratio = format!("{}x", number(own / other));
-            [measure.into(), number(own), number(other), against.into(), ratio, target.into()]
-        };
-        table(["Measure", "roost", "Other", "The other is", "roost ÷ other", "Target"], rows.map(cells).collect())
-    }
-
-    /// Against a limit.
-    pub fn under(measure: &'static str, own: f64, limit: f64) -> Self {
-        Self { measure, own, other: limit, against: "the limit", target: "under 1x" }
     }
 }

@@ -1,78 +1,87 @@
-//! The same jobs for roost and its peers, one server at a time.
+//! The same jobs for roost and for both versions of OpenCode, in turn.
 
 use std::{
+    path::Path,
     thread,
     time::{Duration, Instant},
 };
 
-use comfy_table::Table;
+use reqwest::blocking::Client;
 use roost_mocks::MockModel;
 
 use crate::{
     Result,
-    measure::{median_time, number, output, table},
+    measure::{interleaved, median_time, milliseconds, output, together},
+    opencode::{OpenCode, Version},
+    roost::Roost,
+    row::{Row, Target},
     subject::{Server, Subject, client},
 };
 
 const SESSIONS: usize = 16;
 const TURNS_EACH: usize = 10;
+const ROUNDS: usize = 5;
+const RUNS: usize = 11;
+/// A server works on after its last answer, which would be charged to the next.
+const PAUSE: Duration = Duration::from_millis(500);
 
-/// With the target, as a multiple of the better peer, and whether more is better.
-const MEASURES: [(&str, u32, bool); 6] = [
-    ("exec to healthy, ms", 10, false),
-    ("warm turn, ms", 10, false),
-    ("turns a second, 16 sessions", 20, true),
-    ("one-shot command, ms", 20, false),
-    ("memory with 1 session, MB", 10, false),
-    ("memory with 100 sessions, MB", 10, false),
-];
+pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
+    let (http, roost) = (client()?, Roost::new(model)?);
+    let (v1, v2) = (OpenCode::new(installed, Version::One, model)?, OpenCode::new(installed, Version::Two, model)?);
+    let subjects: [&dyn Subject; 3] = [&roost, &v1, &v2];
+    // The first start sets up its files, and is not counted.
+    let start = |runs| interleaved(runs, subjects, |subject| milliseconds(|| Server::start(*subject, &http)));
+    let start = start(1).and(start(7))?;
 
-pub fn compare(model: &MockModel, subjects: [&dyn Subject; 3]) -> Result<Table> {
-    let [roost, v1, v2] = subjects.map(|subject| measure(model, subject));
-    let (roost, v1, v2) = (roost?, v1?, v2?);
-    let rows = MEASURES.iter().enumerate().map(|(index, (name, target, more_is_better))| {
-        let (own, v1, v2) = (roost[index], v1[index], v2[index]);
-        let ratio = if *more_is_better { own / v1.max(v2) } else { v1.min(v2) / own };
-        [name.to_string(), number(own), number(v1), number(v2), format!("{}x", number(ratio)), format!("{target}x")]
-    });
-    Ok(table(["Measure", "roost", "OpenCode v1", "OpenCode v2", "Ahead by", "Target"], rows.collect()))
+    let servers = subjects.iter().map(|subject| Server::start(*subject, &http)).collect::<Result<Vec<_>>>()?;
+    let memory_after = |sessions| {
+        interleaved(1, [0, 1, 2], |at| {
+            (0..sessions).try_for_each(|_| subjects[*at].turn(&http, &mut None))?;
+            servers[*at].megabytes()
+        })
+    };
+    let (of_one, of_hundred) = (memory_after(1)?, memory_after(99)?);
+
+    // A round gives its figure, and how many turns it took.
+    let rounds = |round: &dyn Fn(&dyn Subject) -> Result<(f64, usize)>| {
+        interleaved(ROUNDS, subjects, |subject| {
+            thread::sleep(PAUSE);
+            let (before, (figure, turns)) = (model.answered(), round(*subject)?);
+            let is_right = model.answered() - before == turns;
+            is_right
+                .then_some(figure)
+                .ok_or_else(|| format!("{:?} did not call the model once a turn", subject.server()).into())
+        })
+    };
+    let turn = rounds(&|subject| {
+        let mut session = None;
+        let took = median_time(RUNS, || subject.turn(&http, &mut session))?;
+        subject.verify(&http, &session.unwrap_or_default()).map(|()| (took, RUNS))
+    })?;
+    let one_shot = rounds(&|subject| Ok((median_time(3, || output(&mut subject.one_shot()))?, 3)))?;
+    let rate = rounds(&|subject| turns_a_second(subject, &http))?;
+
+    let beside = |row: fn(&'static str, f64) -> Row, measure, [own, v1, v2]: [f64; 3], target| {
+        row(measure, own).peer(v1, "OpenCode v1").peer(v2, "OpenCode v2").target(target)
+    };
+    Ok(vec![
+        beside(Row::new, "exec to first answer, ms", start, Target::Ahead(20.0)),
+        beside(Row::new, "warm turn, ms", turn, Target::Ahead(20.0)),
+        beside(Row::rate, "turns a second, 16 sessions", rate, Target::Ahead(40.0)),
+        beside(Row::new, "one-shot command, ms", one_shot, Target::Ahead(20.0)),
+        beside(Row::new, "memory with 1 session, MB", of_one, Target::Under(14.0)),
+        beside(Row::new, "memory with 100 sessions, MB", of_hundred, Target::Under(30.0)),
+    ])
 }
 
-fn measure(model: &MockModel, subject: &dyn Subject) -> Result<[f64; 6]> {
-    // The first start sets up its files, and is not counted.
-    let http = client()?;
-    drop(Server::start(subject, &http)?);
-    let start = median_time(7, || Server::start(subject, &http))?;
-
-    let server = Server::start(subject, &http)?;
-    subject.turn(&http, &mut None)?;
-    let memory_of_one = server.megabytes()?;
-    (1..100).try_for_each(|_| subject.turn(&http, &mut None))?;
-    let memory_of_hundred = server.megabytes()?;
-
-    let answered = model.answered();
-    let mut session = None;
-    let turn = median_time(51, || subject.turn(&http, &mut session))?;
-    subject.verify(&http, &session.unwrap_or_default())?;
-    let one_shot = median_time(11, || output(&mut subject.one_shot()))?;
-
+fn turns_a_second(subject: &dyn Subject, http: &Client) -> Result<(f64, usize)> {
     let (began, mut turns) = (Instant::now(), 0);
-    while began.elapsed() < Duration::from_secs(3) {
-        let converse = || {
+    while began.elapsed() < Duration::from_secs(1) {
+        together(SESSIONS, || {
             let mut session = None;
-            (0..TURNS_EACH).try_for_each(|_| subject.turn(&http, &mut session))
-        };
-        thread::scope(|scope| {
-            [(); SESSIONS]
-                .map(|()| scope.spawn(converse))
-                .into_iter()
-                .try_for_each(|done| done.join().expect("no panic"))
+            (0..TURNS_EACH).try_for_each(|_| subject.turn(http, &mut session))
         })?;
         turns += SESSIONS * TURNS_EACH;
     }
-    let rate = turns as f64 / began.elapsed().as_secs_f64();
-    if model.answered() - answered != 51 + 11 + turns {
-        return Err(format!("{:?} did not call the model once a turn", subject.server()).into());
-    }
-    Ok([start, turn, rate, one_shot, memory_of_one, memory_of_hundred])
+    Ok((turns as f64 / began.elapsed().as_secs_f64(), turns))
 }

@@ -32,7 +32,7 @@ impl Roost {
         Ok(roost)
     }
 
-    fn program(&self, name: &str) -> Command {
+    pub fn program(&self, name: &str) -> Command {
         let mut command = Command::new(self.programs.join(name));
         command.env_clear().env("ROOST_HOME", self.dir.path().join("home")).current_dir(&self.dir);
         command
@@ -42,6 +42,14 @@ impl Roost {
         let mut command = self.program("roost");
         command.args(words.split(' '));
         command
+    }
+
+    pub fn json(&self, words: &str) -> Result<Value> {
+        Ok(serde_json::from_str(&output(self.command(words).arg("--json"))?)?)
+    }
+
+    pub fn console(&self) -> Result<String> {
+        Ok(self.json("daemon status")?["url"].as_str().ok_or("the daemon has no URL")?.into())
     }
 
     pub fn get(&self, client: &Client, path: &str) -> Result<String> {

@@ -2,15 +2,15 @@
 
 use std::{path::Path, thread, time::Duration};
 
-use comfy_table::Table;
 use roost_mocks::MockModel;
 use serde_json::Value;
 
 use crate::{
     Result,
-    measure::{Row, median, milliseconds, output},
+    measure::{milliseconds, output, quantile},
     opencode::{OpenCode, Version},
     roost::Roost,
+    row::{Row, Target},
     subject::{Server, Subject, client},
 };
 
@@ -20,45 +20,42 @@ const WARM_UP: usize = 10;
 const TURNS: usize = 31;
 const IDLE: Duration = Duration::from_secs(60);
 
-pub fn compare(installed: &Path, model: &MockModel) -> Result<Table> {
+pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
     let (mut rows, mut idle) = (Vec::new(), 0.0);
-    for (version, measure) in [(Version::One, "Turn of OpenCode v1, ms"), (Version::Two, "Turn of OpenCode v2, ms")] {
-        let mut times = [const { Vec::new() }; 3];
+    for (version, measure) in [(Version::One, "a turn of OpenCode v1, ms"), (Version::Two, "a turn of OpenCode v2, ms")]
+    {
+        let mut times = [const { Vec::new() }; 2];
         for set in 1..=SETS {
             let rests = matches!(version, Version::Two) && set == SETS;
             idle = take_turns(installed, model, version, &mut times, rests)?;
         }
-        let [own, unheard, heard] = times.map(|mut times| median(times.len(), || Ok(times.pop().unwrap_or_default())));
-        let (own, target) = (own?, "under 1.05x");
-        rows.push(Row { measure, own, other: heard?, against: "direct, with its events read", target });
-        rows.push(Row { measure, own, other: unheard?, against: "direct, with no events", target });
+        let [own, heard] = times.map(|times| quantile(times, 0.5));
+        rows.push(Row::new(measure, own).floor(heard, "sent directly").target(Target::Times(1.05)));
     }
-    Ok(Row::table(rows.into_iter().chain([Row::under("Idle with a runner, % of a core", idle, 0.1)])))
+    rows.push(Row::under("at rest with a runner, % of a core", idle, 0.1));
+    Ok(rows)
 }
 
-/// Adds the times through roost, directly, and directly with a reader of the events. If it then `rests`, returns the
+/// Adds the times through roost, and directly with a reader of the events, as any interface has. If it then `rests`, returns the
 /// daemon's share of a core meanwhile.
 fn take_turns(
     installed: &Path,
     model: &MockModel,
     version: Version,
-    times: &mut [Vec<f64>; 3],
+    times: &mut [Vec<f64>; 2],
     rests: bool,
 ) -> Result<f64> {
     let (client, mut roost, new) = (client()?, Roost::new(model)?, || OpenCode::new(installed, version, model));
-    let (behind, unheard, heard) = (new()?, new()?, new()?);
-    let _servers =
-        [&behind, &unheard, &heard].map(|own| Server::start(own, &client)).into_iter().collect::<Result<Vec<_>>>()?;
+    let (behind, heard) = (new()?, new()?);
+    let _servers = [&behind, &heard].map(|own| Server::start(own, &client)).into_iter().collect::<Result<Vec<_>>>()?;
     let (daemon, mut events) = (Server::start(&roost, &client)?, heard.events(&client)?);
     thread::spawn(move || events.copy_to(&mut std::io::sink()));
     let mount: Value = serde_json::from_str(&output(behind.attach(&mut roost.command("run -d --json")))?)?;
     roost.url = mount["url"].as_str().ok_or("the runner has no URL")?.into();
 
-    let mut sessions = [const { None }; 3];
+    let mut sessions = [const { None }; 2];
     for turn in 0..WARM_UP + TURNS {
-        for ((subject, session), times) in
-            [&roost as &dyn Subject, &unheard, &heard].iter().zip(&mut sessions).zip(&mut *times)
-        {
+        for ((subject, session), times) in [&roost as &dyn Subject, &heard].iter().zip(&mut sessions).zip(&mut *times) {
             let took = milliseconds(|| subject.turn(&client, session))?;
             times.extend((turn >= WARM_UP).then_some(took));
             subject.verify(&client, session.as_deref().unwrap_or_default())?;

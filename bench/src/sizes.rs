@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use comfy_table::Table;
 use reqwest::blocking::Client;
 use roost_mocks::MockModel;
 use serde_json::json;
@@ -10,8 +9,9 @@ use serde_json::json;
 use crate::{
     Result,
     agents::Agent,
-    measure::{Row, check, median, median_time, milliseconds, output},
+    measure::{check, median, median_time, milliseconds, output},
     roost::Roost,
+    row::{Row, Target},
     subject::{Server, Subject, client},
 };
 
@@ -79,18 +79,14 @@ fn history(model: &MockModel) -> Result<[Row; 2]> {
         return Err("the history is under a gigabyte".into());
     }
     let full = at_rest(&roost, &http)?;
-    let row = |measure, at: usize| Row {
-        measure,
-        own: full[at],
-        other: empty[at],
-        against: "no history",
-        target: "about 1x",
-    };
+    let row =
+        |measure, at: usize| Row::new(measure, full[at]).floor(empty[at], "no history").target(Target::Times(1.5));
     Ok([row("start-up with 1 GB of history, ms", 0), row("memory with 1 GB of history, MB", 1)])
 }
 
-pub fn compare(model: &MockModel) -> Result<Table> {
+pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
     let (usual, large) = (figures(model, USUAL_BYTES)?, figures(model, 10 * USUAL_BYTES)?);
-    let row = |(measure, (own, other))| Row { measure, own, other, against: "a tenth of it", target: "up to 10x" };
-    Ok(Row::table(MEASURES.into_iter().zip(large.into_iter().zip(usual)).map(row).chain(history(model)?)))
+    let row =
+        |(measure, (own, other))| Row::new(measure, own).floor(other, "a tenth of it").target(Target::Times(10.0));
+    Ok(MEASURES.into_iter().zip(large.into_iter().zip(usual)).map(row).chain(history(model)?).collect())
 }

@@ -63,6 +63,16 @@ impl Server {
         Ok(names.filter(|own| own.trim() == name).count())
     }
 
+    /// How often its threads have gone to sleep, apart from the one with that name.
+    pub fn sleeps_but(&self, name: &str) -> Result<u64> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))?.flatten();
+        let states = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
+        let sleeps = |state: String| {
+            state.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse::<u64>().ok())
+        };
+        Ok(states.filter(|state| !state.starts_with(&format!("Name:\t{name}\n"))).filter_map(sleeps).sum())
+    }
+
     /// Of all its threads, also those that have ended.
     pub fn processor_time(&self) -> Result<Duration> {
         let stat = fs::read_to_string(format!("/proc/{}/stat", self.0.id()))?;

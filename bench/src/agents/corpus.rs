@@ -6,8 +6,9 @@ use serde_json::json;
 use super::Agent;
 use crate::{
     Result,
-    measure::{Row, check, median_time, output},
+    measure::{check, median_time, output},
     roost::Roost,
+    row::{Row, Target},
 };
 
 const PASSAGES: usize = 100_000;
@@ -69,6 +70,6 @@ pub fn measure(roost: &Roost) -> Result<Vec<Row>> {
     let share = found as f64 * 10.0 / QUERIES as f64;
     Ok(vec![
         Row::under("search 100,000 passages, ms", took, 20.0),
-        Row { measure: "of the exact top ten, %", own: share, other: 95.0, against: "the least", target: "over 1x" },
+        Row::rate("of the exact top ten, %", share).target(Target::Over(95.0)),
     ])
 }

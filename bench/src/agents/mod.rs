@@ -6,19 +6,20 @@ mod scripts;
 
 use std::fs;
 
-use comfy_table::Table;
 use reqwest::blocking::Client;
+use roost_mocks::MockModel;
 use serde_json::{Value, json};
 
 use crate::{
     Result,
-    measure::{Row, output},
+    measure::output,
     roost::Roost,
+    row::Row,
     subject::{Server, Subject, client, free_port},
 };
 
-pub fn compare(roost: &Roost) -> Result<Table> {
-    let http = client()?;
+pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
+    let (http, roost) = (client()?, &Roost::new(model)?);
     let server = Server::start(roost, &http)?;
     roost.turn(&http, &mut None)?;
     let idle_engines = server.threads_named("script")?;
@@ -26,7 +27,7 @@ pub fn compare(roost: &Roost) -> Result<Table> {
     if idle_engines > 0 || server.threads_named("script")? == 0 {
         return Err("an engine should start for an agent with scripts, and for no other".into());
     }
-    Ok(Row::table([of_scripts, rows::measure(roost)?, corpus::measure(roost)?].into_iter().flatten()))
+    Ok([of_scripts, rows::measure(roost)?, corpus::measure(roost)?].into_iter().flatten().collect())
 }
 
 /// An agent directory, and its mount.

@@ -5,8 +5,9 @@ use serde_json::json;
 use super::Agent;
 use crate::{
     Result,
-    measure::{Row, check, median_time},
+    measure::{check, median_time},
     roost::Roost,
+    row::{Row, Target},
 };
 
 const STEP: usize = 500;
@@ -42,12 +43,8 @@ pub fn measure(roost: &Roost) -> Result<Vec<Row>> {
     };
     let (small, large) = (read_at(1000)?, read_at(100_000)?);
     let measures = ["get among 100,000 rows, ms", "indexed query of 100,000 rows, ms"].into_iter().enumerate();
-    let row = |(index, measure)| Row {
-        measure,
-        own: large[index],
-        other: small[index],
-        against: "1,000 rows",
-        target: "about 1x",
+    let row = |(index, measure): (usize, &str)| {
+        Row::new(measure, large[index]).floor(small[index], "1,000 rows").target(Target::Times(2.0))
     };
     Ok(measures.map(row).collect())
 }

@@ -5,8 +5,9 @@ use serde_json::json;
 use super::Agent;
 use crate::{
     Result,
-    measure::{Row, check, median, median_time, milliseconds, output},
+    measure::{check, median, median_time, milliseconds, output},
     roost::Roost,
+    row::Row,
 };
 
 const TOOLS: usize = 200;

@@ -12,11 +12,12 @@ use reqwest::{Client, RequestBuilder, Response, header::HeaderMap};
 use roost_mocks::{Revision, Upstream};
 use serde_json::{Value, json};
 
-use super::{Row, as_owner, install};
+use super::{as_owner, install};
 use crate::{
     Result,
-    measure::{check, median, median_time, output},
+    measure::{check, interleaved, interleaved_times},
     roost::Roost,
+    row::{Row, Target},
     subject::{Server, client, free_port},
 };
 
@@ -33,36 +34,32 @@ pub fn measure(installed: &Path, roost: &Roost) -> Result<Vec<Row>> {
     let direct = format!("{}/mcp", upstream.url);
     install(roost, "up", &["--mcp", &direct])?;
     let key = as_owner(roost, "keys create bench")?;
-    let status: Value = serde_json::from_str(&output(&mut roost.command("daemon status --json"))?)?;
-    let console = status["url"].as_str().ok_or("the daemon has no URL")?;
+    let console = roost.console()?;
     let (_proxy, proxy) = start_proxy(installed, roost.dir.path(), &direct)?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let open = |url: &str, tool| runtime.block_on(Session::open(url, key.trim(), tool));
-    let rate = |url: &str, tool| {
-        let mut sessions = (0..CLIENTS).map(|_| open(url, tool)).collect::<Result<Vec<_>>>()?;
-        median(ROUNDS, || runtime.block_on(calls_a_second(&mut sessions)))
-    };
-    let latency = |url: &str, tool, bytes: usize| {
-        let (mut session, message) = (open(url, tool)?, "x".repeat(bytes));
-        median_time(101, || runtime.block_on(session.call(&message)))
-    };
-    let (mcp, mut rows) = (format!("{console}/mcp?integrations=up"), Vec::new());
-    let mut row = |measure, own, other, against, target| rows.push(Row { measure, own, other, against, target });
-    row("/mcp calls a second, 32 clients", rate(&mcp, "echo")?, rate(&proxy, "up/echo")?, "mcp-proxy", "1x");
-    let http = client()?;
-    for (bytes, by_mcp, by_rest) in [
-        (100, "/mcp call of 100 B, ms", "REST call of 100 B, ms"),
-        (1 << 20, "/mcp call of 1 MB, ms", "REST call of 1 MB, ms"),
-    ] {
-        let floor = latency(&direct, "echo", bytes)?;
-        row(by_mcp, latency(&mcp, "echo", bytes)?, floor, "the upstream itself", "");
+    let mcp = format!("{console}/mcp?integrations=up");
+    let doors = [(&mcp, "echo"), (&proxy, "up/echo"), (&direct, "echo")];
+    let crowd = |(url, tool): (&String, _)| (0..CLIENTS).map(|_| open(url, tool)).collect::<Result<Vec<_>>>();
+    let [own, peer, floor] = doors.map(crowd);
+    let mut crowds = [own?, peer?, floor?];
+    let [own, peer, floor] = interleaved(ROUNDS, crowds.each_mut(), |crowd| runtime.block_on(calls_a_second(crowd)))?;
+    let row = Row::rate("`/mcp` calls a second, 32 clients", own).peer(peer, "mcp-proxy");
+    let (mut rows, http) = (vec![row.floor(floor, "the upstream").target(Target::Ahead(2.0))], client()?);
+    let [own, _, direct] = crowds.each_mut().map(|crowd| &mut crowd[0]);
+    for (bytes, size, runs) in [(100, "100 B", 301), (1 << 20, "1 MB", 51), (10 << 20, "10 MB", 11)] {
         let message = "x".repeat(bytes);
-        let took = median_time(101, || {
+        let by_rest = &mut || {
             let request = http.post(format!("{console}/api/tools/up/call")).header("x-api-key", key.trim());
             check(&request.json(&json!({"tool_name": "echo", "args": {"message": message}})).send()?.text()?, "xxx")
-        })?;
-        row(by_rest, took, floor, "the upstream itself", "");
+        };
+        let [by_mcp, by_rest, floor] = interleaved_times(
+            runs,
+            [&mut || runtime.block_on(own.call(&message)), by_rest, &mut || runtime.block_on(direct.call(&message))],
+        )?;
+        rows.push(Row::new(format!("an `/mcp` call of {size}, ms"), by_mcp).floor(floor, "the upstream"));
+        rows.push(Row::new(format!("a REST call of {size}, ms"), by_rest).floor(floor, "the upstream"));
     }
     Ok(rows)
 }

@@ -5,11 +5,12 @@ use std::{fs, process::Command};
 use roost_mocks::Upstream;
 use serde_json::{Value, json};
 
-use super::{Row, install};
+use super::install;
 use crate::{
     Result,
     measure::{check, median_time, output},
     roost::Roost,
+    row::{Row, Target},
 };
 
 const VERBS: [&str; 5] = ["create", "list", "update", "delete", "archive"];
@@ -17,11 +18,11 @@ const VERBS: [&str; 5] = ["create", "list", "update", "delete", "archive"];
 pub fn measure(roost: &Roost) -> Result<Vec<Row>> {
     let (few, many) = (time(roost, 10)?, time(roost, 5000)?);
     let measures = ["tools list of 5,000, ms", "tools list --json of 5,000, ms", "tools search of 5,000, ms"];
-    let row = |(measure, (own, other))| Row { measure, own, other, against: "10 tools", target: "under 3x" };
+    let row = |(measure, (own, other))| Row::new(measure, own).floor(other, "10 tools").target(Target::Times(3.0));
     Ok(measures.into_iter().zip(many.into_iter().zip(few)).map(row).collect())
 }
 
-fn tool(number: usize) -> Value {
+pub fn tool(number: usize) -> Value {
     let (verb, thing) = (VERBS[number % VERBS.len()], number / VERBS.len());
     json!({
         "name": format!("{verb}_record_{thing}"),

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 use super::{Hub, field};
 use crate::{
     Result,
-    measure::{Row, check, median, milliseconds, output},
+    measure::{check, median, milliseconds, output},
+    row::Row,
 };
 
 const TOOLS: usize = 20;

@@ -12,7 +12,6 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use comfy_table::Table;
 use reqwest::blocking::Client;
 use ring::hmac;
 use roost_mocks::MockModel;
@@ -20,8 +19,9 @@ use serde_json::{Value, json};
 
 use crate::{
     Result,
-    measure::{Row, check, median_time, output},
+    measure::{check, median_time, output},
     roost::Roost,
+    row::Row,
     subject::{Server, client, free_port},
 };
 
@@ -69,7 +69,7 @@ impl Hub {
     }
 }
 
-pub fn compare(installed: &Path, model: &MockModel) -> Result<Table> {
+pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
     let hub = Hub::start(model)?;
     let mut rows = tunnel::measure(installed, &hub, model)?;
     rows.push(Row::under("a message to its stored reply, ms", message(&hub, model)?, 10.0));
@@ -78,7 +78,7 @@ pub fn compare(installed: &Path, model: &MockModel) -> Result<Table> {
     drop(hub);
     let hub = Hub::start(model)?;
     rows.push(Row::under("the hub with 2,000 idle runners, MB", crowd::megabytes(&hub, 2000)?, 200.0));
-    Ok(Row::table(rows.into_iter()))
+    Ok(rows)
 }
 
 fn message(hub: &Hub, model: &MockModel) -> Result<f64> {

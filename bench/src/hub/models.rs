@@ -15,7 +15,8 @@ use serde_json::json;
 use super::{Hub, field};
 use crate::{
     Result,
-    measure::{Row, check, median, median_time},
+    measure::{check, interleaved, milliseconds},
+    row::{Row, Target},
     subject::{Server, free_port},
 };
 
@@ -91,20 +92,13 @@ pub fn measure(installed: &Path, hub: &Hub, model: &MockModel) -> Result<Vec<Row
     let key = field(&hub.post(&format!("orgs/{}/gateway-keys", hub.org), json!({}))?, "/key")?;
     let (own, direct) = (Door::new(&format!("{}/gateway/openai/v1", hub.url()), &key)?, Door::new(&model.url(), "x")?);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let latency = |door: &Door| median_time(2001, || runtime.block_on(door.call()));
-    let rate = |door: &Door| median(5, || runtime.block_on(door.calls_a_second()));
-    let (added, own) = (latency(&own)? - latency(&direct)?, rate(&own)?);
+    let [latency, floor] = interleaved(2001, [&own, &direct], |door| milliseconds(|| runtime.block_on(door.call())))?;
     let (_server, litellm) = start_litellm(installed, hub, model)?;
-    // Until each of its workers has loaded what it loads on first use.
-    rate(&litellm)?;
+    let rates = |runs| interleaved(runs, [&own, &litellm], |door| runtime.block_on(door.calls_a_second()));
+    // The first rounds are for its workers to load what they load on first use.
+    let [own, peer] = rates(3).and(rates(5))?;
     Ok(vec![
-        Row::under("the model gateway adds, ms", added, 0.2),
-        Row {
-            measure: "model calls a second, 32 clients",
-            own,
-            other: rate(&litellm)?,
-            against: "LiteLLM",
-            target: "50x",
-        },
+        Row::new("a call through the model gateway, ms", latency).floor(floor, "the model").target(Target::Plus(0.2)),
+        Row::rate("model calls a second, 32 clients", own).peer(peer, "LiteLLM").target(Target::Ahead(50.0)),
     ])
 }

@@ -14,8 +14,9 @@ use roost_mocks::MockModel;
 use super::{Hub, origin};
 use crate::{
     Result,
-    measure::{Row, check, median_time, milliseconds, output},
+    measure::{check, interleaved, median_time, milliseconds, output},
     roost::Roost,
+    row::{Row, Target},
     subject::{Server, free_port},
 };
 
@@ -88,16 +89,6 @@ impl Connection<'_> {
     }
 }
 
-/// The median of each door's rounds, which take turns.
-fn side_by_side(doors: [&Door; 2], round: impl Fn(&Door) -> Result<f64>) -> Result<[f64; 2]> {
-    let rounds = (0..ROUNDS).map(|_| Ok([round(doors[0])?, round(doors[1])?])).collect::<Result<Vec<_>>>()?;
-    Ok([0, 1].map(|side| {
-        let mut own: Vec<_> = rounds.iter().map(|pair| pair[side]).collect();
-        own.sort_by(f64::total_cmp);
-        own[ROUNDS / 2]
-    }))
-}
-
 pub fn measure(installed: &Path, hub: &Hub, model: &MockModel) -> Result<Vec<Row>> {
     let ((_origin, port), runner, bore_port) = (origin::start()?, Roost::new(model)?, free_port()?);
     let _daemon = Server::start(&runner, &hub.http)?;
@@ -116,19 +107,14 @@ pub fn measure(installed: &Path, hub: &Hub, model: &MockModel) -> Result<Vec<Row
     let headers = format!("Host: tunnel.localhost\r\nAuthorization: Bearer {}\r\n", hub.admin);
     let [own, bore, direct] = [hub.port, bore_port, port].map(|port| Door { port, headers: headers.clone() });
     let bulk = |door: &Door| Ok(BULK as f64 / 1e3 / milliseconds(|| door.open(1 << 18)?.get(BULK, true))?);
-    let row = |measure, [own, other]: [f64; 2], target| Row { measure, own, other, against: "bore", target };
+    let row = |measure, ahead, figure: &dyn Fn(&Door) -> Result<f64>| {
+        let [own, peer, floor] = interleaved(ROUNDS, [&own, &bore, &direct], |door| figure(door))?;
+        Result::Ok(Row::rate(measure, own).peer(peer, "bore").floor(floor, "no tunnel").target(Target::Ahead(ahead)))
+    };
     let mut rows = vec![
-        row(
-            "requests a second, new connections",
-            side_by_side([&own, &bore], |door| door.requests_a_second(false))?,
-            "over 1x",
-        ),
-        row(
-            "requests a second, kept connections",
-            side_by_side([&own, &bore], |door| door.requests_a_second(true))?,
-            "over 0.33x",
-        ),
-        row("a download, MB a second", side_by_side([&own, &bore], bulk)?, "over 0.33x"),
+        row("requests a second, new connections", 2.0, &|door| door.requests_a_second(false))?,
+        row("requests a second, kept connections", 0.5, &|door| door.requests_a_second(true))?,
+        row("a download, MB a second", 0.5, &bulk)?,
     ];
     let mut worst = 0.0_f64;
     for bytes in [0, 100, 1 << 10, 1 << 12, 1 << 13, 10_000, 1 << 14, 1 << 15, 50_000, 1 << 16] {
@@ -141,7 +127,7 @@ pub fn measure(installed: &Path, hub: &Hub, model: &MockModel) -> Result<Vec<Row
     }
     // Until every buffer on the way is full, they are downloads that run.
     thread::sleep(ROUND);
-    let (measure, target) = ("a request beside 16 stalled downloads, ms", "about 1x");
-    rows.push(Row { measure, own: own.latency(100)?, other: alone, against: "none stalled", target });
+    let row = Row::new("a request beside 16 stalled downloads, ms", own.latency(100)?);
+    rows.push(row.floor(alone, "none stalled").target(Target::Times(1.5)));
     Ok(rows)
 }

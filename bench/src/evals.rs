@@ -7,14 +7,16 @@ use serde_json::json;
 
 use crate::{
     Result,
-    measure::{Row, check, median_time, output},
+    measure::{check, median_time, output},
     roost::Roost,
+    row::Row,
 };
 
 const EVALS: usize = 1000;
 const LIMIT_MS: f64 = 5000.0;
 
-pub fn measure(roost: &Roost, model: &MockModel) -> Result<Vec<Row>> {
+pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
+    let roost = Roost::new(model)?;
     let write = |path: &str, content: String| {
         let path = roost.dir.path().join("tested").join(path);
         fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, content))
