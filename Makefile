@@ -32,7 +32,7 @@ lint:
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	tests/peers/install.sh lint
 	"$(ROOST_PEERS)/deny/bin/cargo-deny" --locked --workspace check licenses bans sources
-	shellcheck .ci/run examples/run.sh tests/fuzz/run.sh tests/peers/*.sh
+	shellcheck .ci/run install.sh release/*.sh examples/run.sh tests/fuzz/run.sh tests/peers/*.sh
 	"$(ROOST_PEERS)/venv/bin/ruff" check tests/peers
 	"$(ROOST_PEERS)/venv/bin/ruff" format --check tests/peers
 	"$(ROOST_PEERS)/venv/bin/mypy" --strict tests/peers

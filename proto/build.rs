@@ -4,7 +4,7 @@ use std::{env, error::Error, fs, path::PathBuf};
 
 use prost::Message;
 
-const FILES: [&str; 14] = [
+const FILES: [&str; 15] = [
     "agents",
     "daemon",
     "data",
@@ -15,6 +15,7 @@ const FILES: [&str; 14] = [
     "models",
     "mounts",
     "owner",
+    "releases",
     "sessions",
     "stores",
     "tools",

@@ -45,6 +45,7 @@ mod suite {
     mod runners;
     mod scripts;
     mod secrets;
+    mod seeds;
     mod service;
     mod sessions;
     mod spend;
@@ -73,6 +74,7 @@ mod with_peers {
     mod opencode;
     mod other_user;
     mod pgvector;
+    mod releases;
     mod replicas;
     mod surroundings;
     mod systemd;

@@ -8,9 +8,9 @@ use crate::{
         agent, aliases, automations, caps, connections, corpus, daemon, data, dev, env, eval, logs, model, mounts,
         retention, run, sessions, stores, traces, usage,
     },
-    gateway, hub,
+    gateway, hub, manual,
     output::{Format, Output},
-    service,
+    service, upgrade,
 };
 
 const HELP: &str = "\
@@ -34,8 +34,8 @@ Commands:
   Your say    approvals, owner, keys, audit
   Hubs        login, logout, whoami, status, org, agent, gateway, hub
   Deploying   deploy, deploy-status, promote, rollback, deploy-settings, host
-  The daemon  daemon, console, service, doctor, backup, restore
-  Your shell  output, aliases, completions
+  The daemon  daemon, console, service, doctor, backup, restore, upgrade
+  Your shell  output, aliases, completions, manual
 
 Options:
 {options}
@@ -188,13 +188,24 @@ pub enum Command {
     /// Have systemd or launchd run the daemon
     #[command(subcommand)]
     Service(service::Command),
+    /// Install a newer release, and restart the daemon on it
+    Upgrade(upgrade::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Print the reference of all commands, as Markdown
+    Manual(manual::Args),
 }
 
 impl Cli {
+    pub fn grammar() -> clap::Command {
+        Self::command().help_template(HELP)
+    }
+
     pub fn from_args() -> Result<Self, clap::Error> {
-        let mut cli = Self::from_arg_matches_mut(&mut Self::command().help_template(HELP).try_get_matches()?)?;
+        // Adding the examples builds every command, which only a page of help is worth.
+        let mut matches =
+            Self::grammar().try_get_matches().or_else(|_| manual::with_examples(Self::grammar()).try_get_matches())?;
+        let mut cli = Self::from_arg_matches_mut(&mut matches)?;
         let outer = hub::Address { endpoint: cli.endpoint.take(), tunnel: cli.tunnel.take() };
         match &mut cli.command {
             _ if outer.endpoint.is_none() && outer.tunnel.is_none() => {}

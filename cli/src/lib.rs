@@ -12,16 +12,18 @@ mod files;
 mod gateway;
 mod grammar;
 mod hub;
+mod manual;
 mod output;
 mod service;
 mod settings;
+mod upgrade;
 
 use std::process::ExitCode;
 
 use crate::{
     commands::{
-        agent, aliases, automations, caps, completions, connections, corpus, daemon as daemon_commands, data, dev, env,
-        eval, logs, model, mounts, retention, run, sessions, stores, traces, usage,
+        agent, aliases, automations, caps, completions, connections, corpus, daemon as daemon_commands, data, dev,
+        doctor, env, eval, logs, model, mounts, retention, run, sessions, stores, traces, usage,
     },
     error::{Error, Result},
     grammar::{Cli, Command},
@@ -30,6 +32,7 @@ use crate::{
 };
 
 pub fn main() -> ExitCode {
+    completions::answer_shell();
     let cli = match Cli::from_args() {
         Ok(cli) => cli,
         Err(usage) => {
@@ -101,11 +104,13 @@ async fn run(cli: Cli) -> Result {
         Command::Env(args) => env::run(out, args).await,
         Command::Model(command) => model::run(out, command).await,
         Command::Daemon(command) => daemon_commands::run(out, command).await,
-        Command::Doctor => data::doctor(out).await,
+        Command::Doctor => doctor::run(out).await,
         Command::Backup(args) => data::backup(out, args).await,
         Command::Restore(args) => data::restore(out, args).await,
         Command::Console(args) => daemon_commands::console(out, args).await,
         Command::Service(command) => service::run(out, command).await,
+        Command::Upgrade(args) => upgrade::run(out, args).await,
+        Command::Manual(args) => manual::run(out, args),
         Command::Completions { shell } => completions::run(shell),
     }
 }

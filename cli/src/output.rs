@@ -119,10 +119,12 @@ impl Stream {
     }
 
     pub fn paint(self, paint: Paint, text: &str) -> String {
-        let is_plain = env::var_os("NO_COLOR").is_some_and(|set| !set.is_empty())
-            || env::var_os("TERM").is_some_and(|term| term == "dumb");
+        let is_plain = || {
+            env::var_os("NO_COLOR").is_some_and(|set| !set.is_empty())
+                || env::var_os("TERM").is_some_and(|term| term == "dumb")
+        };
         let style = match paint {
-            _ if is_plain || !self.is_terminal() => Style::new(),
+            _ if !self.is_terminal() || is_plain() => return text.into(),
             Paint::Strong => Style::new().bold(),
             Paint::Faint => Style::new().dimmed(),
             Paint::Accent => AnsiColor::Cyan.on_default().bold(),

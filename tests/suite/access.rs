@@ -7,7 +7,7 @@ use crate::support::*;
 /// Every route of a table, as a method and a path, with its authority.
 pub fn walk<S>(routes: Vec<http::Route<S>>) -> Vec<(String, Authority)> {
     let path = |path: &str| path.replace("{file}", "chat.js").replace(['{', '}', '*'], "");
-    routes.into_iter().map(|route| (format!("{} {}", route.method, path(route.path)), route.authority)).collect()
+    routes.into_iter().map(|route| (format!("{} {}", route.method, path(route.path)), route.need)).collect()
 }
 
 fn status(api: &Api, line: &str, headers: &[(&str, &str)]) -> u16 {

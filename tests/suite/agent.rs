@@ -28,7 +28,30 @@ fn usage_errors_exit_1_and_help_exits_0() {
     assert!(world.ok("--help").lines().count() <= 30);
     assert!(world.ok("backup --help").starts_with("Copy all of"));
     assert_eq!(world.ok("--version"), format!("roost {}\n", env!("CARGO_PKG_VERSION")));
-    assert_has(world.ok("completions zsh"), "--allow-origin");
+    assert_has(world.ok("hub users add --help"), "Examples:\n  roost hub users add ann@example.com");
+}
+
+#[test]
+fn completion_knows_flags_mounts_agents_sessions_integrations_and_tools() {
+    let ((mut world, _), upstream) = (World::mounted(), Upstream::start());
+    let session = world.session("hello");
+    world.as_owner("owner set");
+    world.ok(&format!("integrations add mail --mcp {}/mcp", upstream.url));
+    assert_has(world.ok("completions zsh"), "ROOST_COMPLETE");
+    world.set("ROOST_COMPLETE", "fish");
+    for (line, wanted) in [
+        ("dev --allow-o", "--allow-origin\t"),
+        ("logs n", "notes\t"),
+        ("chat --agent d", "default"),
+        ("sessions show ''", &format!("{session}\thello")),
+        ("integrations add gith", "github\t"),
+        ("tools list --integration m", "mail"),
+        ("tools call --integration mail --tool ec", "echo"),
+    ] {
+        let offered = world.ok(&format!("-- roost {line}"));
+        assert!(offered.starts_with(wanted), "{line}: {offered}");
+    }
+    world.env.remove("ROOST_COMPLETE");
 }
 
 #[test]

@@ -123,3 +123,17 @@ fn a_turn_that_outlasts_the_drain_is_interrupted_with_its_text_kept() {
     assert_eq!((&shown["state"], &shown["messages"][1]["text"]), (&json!("interrupted"), &json!("Never ")));
     assert_eq!(shown["messages"][1]["partial"], true);
 }
+
+#[test]
+fn doctor_says_how_to_mend_the_common_problems() {
+    let (mut world, taken) = (World::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    world.set("ROOST_CONSOLE_PORT", taken.local_addr().unwrap().port());
+    assert_has(world.run("doctor").stdout, "is taken");
+    world.set("ROOST_CONSOLE_PORT", 0).dev("notes");
+    world.script("roost", "true");
+    let ran = world.run("doctor");
+    assert_eq!(ran.code, 1);
+    for wanted in ["another roost is first on PATH", "mount notes:", "`roost model set`", "store: whole"] {
+        assert_has(&ran.stdout, wanted);
+    }
+}

@@ -307,3 +307,20 @@ fn the_hub_needs_the_owner_and_safe_settings_and_comes_back_with_the_daemon() {
     world.fails("hub status");
     assert_eq!(world.json("hub start")["url"], url);
 }
+
+#[test]
+fn in_the_foreground_a_hub_and_its_daemon_end_together() {
+    let world = World::new();
+    let start = || {
+        let running = Running::start(&mut world.program(ROOST, "hub start --foreground --listen 127.0.0.1:0"));
+        running.wait_for("The hub is running");
+        running
+    };
+    let mut hub = start();
+    assert_has(world.fails("hub start --foreground"), "a daemon of its own");
+    hub.signal(rustix::process::Signal::TERM);
+    assert_eq!((hub.finish(), world.daemon_pid()), (Some(0), None));
+    let mut hub = start();
+    world.kill_daemon();
+    assert_eq!(hub.finish(), Some(1));
+}

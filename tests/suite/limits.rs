@@ -8,11 +8,14 @@ use rustix::process::Resource;
 use super::faults::limit;
 use crate::support::{team::*, *};
 
-const CAP: u64 = 600 << 20;
-
-fn peak_megabytes(world: &World) -> u64 {
+fn megabytes(world: &World, field: &str) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", world.daemon_pid().unwrap())).unwrap();
-    status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+}
+
+/// The allocator has reserved a gigabyte by now, and may have little more.
+fn cap_memory(world: &World) -> impl FnOnce() + use<> {
+    limit(world, Resource::Data, (megabytes(world, "VmData:") + 500) << 20)
 }
 
 #[test]
@@ -29,7 +32,7 @@ fn every_http_door_refuses_an_endless_body_and_deep_nesting() {
         Api::at(&team.url).bearing(text(&key)),
         format!("/v1/orgs/{}/agents/{}/turns", team.org, text(&team.get("agents")[0]["id"])),
     );
-    let _caps = [&world, &team.hub].map(|home| limit(home, Resource::Data, CAP));
+    let _caps = [&world, &team.hub].map(cap_memory);
     let deep =
         format!("{{\"message\": {0}, \"args\": {0}, \"turns\": {0}}}", "[".repeat(100_000) + &"]".repeat(100_000));
     for (api, path) in [
@@ -52,7 +55,7 @@ fn every_http_door_refuses_an_endless_body_and_deep_nesting() {
         assert!(endless.map_or_else(|why| !why.is_timeout(), |answer| answer.status().is_client_error()), "{path}");
         assert!(post().body(deep.clone()).send().unwrap().status().is_client_error(), "{path}");
     }
-    assert!(peak_megabytes(&world) < 250 && peak_megabytes(&team.hub) < 250);
+    assert!(megabytes(&world, "VmHWM:") < 250 && megabytes(&team.hub, "VmHWM:") < 250);
     assert_eq!(world.ok("chat hi"), "echo: hi\n");
 }
 
@@ -64,7 +67,7 @@ fn files_scripts_and_replies_past_their_limits_are_named() {
     world.handler("dive", json!({}), "const down = (n: number): number => down(n + 1) + 1; return down(0);");
     world.handler("get", json!({}), "return ctx.request('api', 'large');");
     upstream.state().answers.insert("GET /large".into(), (200, "x".repeat(40 << 20)));
-    let (api, _cap) = (world.dev("a --no-watch"), limit(&world, Resource::Data, CAP));
+    let (api, _cap) = (world.dev("a --no-watch"), cap_memory(&world));
     for (tool, said) in [("hog", "memory"), ("dive", "stack"), ("get", "larger than 32 MiB")] {
         assert_has(api.failure(tool, json!({})), said);
     }

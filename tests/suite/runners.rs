@@ -23,6 +23,9 @@ fn a_bad_setting_warns_or_fails_and_a_missing_program_leaves_no_mount() {
     {
         assert_has(&said, wanted);
     }
+    assert_has(world.fails("run -d --session-cleanup-max-age 6M"), "--session-cleanup-max-age is `6M`");
+    assert_has(world.fails("run -d --opencode-start-timeout -5"), "--opencode-start-timeout is `-5`");
+    assert_has(world.fails("run -d --litestream-pid-file pid"), "nothing is replicated");
     assert_lacks(world.fails("run -d --max-active-sessions 2 --log-level info"), "warning");
     assert_has(world.fails("run -d --acp -- no-such-agent"), "no-such-agent");
     assert_eq!(world.json("ps"), json!([]));

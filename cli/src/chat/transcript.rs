@@ -23,6 +23,8 @@ pub struct Transcript {
     is_triggered: bool,
     /// Set when there is a line editor to write above.
     printer: Option<Printer>,
+    /// Set when the text is kept, to be written at once.
+    gathered: Option<String>,
 }
 
 /// A choice is shown as its question.
@@ -50,7 +52,15 @@ impl Transcript {
             calls: Vec::new(),
             is_triggered: false,
             printer: None,
+            gathered: None,
         }
+    }
+
+    /// All that [`Self::whole`] would print for these.
+    pub fn text_of(updates: &[Update]) -> Result<String> {
+        let mut transcript = Self { gathered: Some(String::new()), ..Self::whole() };
+        updates.iter().try_for_each(|update| transcript.show(update))?;
+        Ok(transcript.gathered.unwrap_or_default())
     }
 
     pub(super) fn above(printer: Printer) -> Self {
@@ -195,7 +205,12 @@ impl Transcript {
     }
 
     fn write(&mut self, stream: Stream, text: &str) -> Result {
-        self.printer.as_mut().map_or_else(|| stream.write(text), |printer| printer.print(text))
+        match (&mut self.gathered, &mut self.printer) {
+            (Some(gathered), _) => gathered.push_str(text),
+            (None, Some(printer)) => printer.print(text)?,
+            (None, None) => stream.write(text)?,
+        }
+        Ok(())
     }
 
     fn end_answer(&mut self) -> Result {

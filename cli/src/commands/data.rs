@@ -1,8 +1,8 @@
-//! `roost backup`, `restore` and `doctor`.
+//! `roost backup` and `restore`.
 
 use std::path::{self, PathBuf};
 
-use roost_proto::{BackupRequest, Empty, Finding, Home, RestoreRequest, Rotation};
+use roost_proto::{BackupRequest, Empty, Home, RestoreRequest, Rotation};
 use tonic::Code;
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     daemon::{self, Daemon},
     error::{Error, Result},
     gateway::owner::{Proof, stdin_line},
-    output::{self, Output, Paint, Stream},
+    output::{self, Output},
 };
 
 #[derive(clap::Args)]
@@ -116,16 +116,4 @@ pub async fn restore(out: Output, RestoreArgs { file, key, database_url, vault_k
         format!("the store that it replaces is in {}.before-*, for you to delete", home.store().display())
     };
     out.result(&restored, || format!("Restored the backup of {}; {next}", output::local_time(restored.made_at)))
-}
-
-fn describe(Finding { subject, ok, detail, advice }: &Finding) -> String {
-    let mark = if *ok { "ok     ".into() } else { Stream::Out.paint(Paint::Warning, "problem") };
-    let advice = advice.as_ref().map(|advice| format!("\n         {advice}")).unwrap_or_default();
-    format!("{mark}  {}", output::harmless(&format!("{subject}: {detail}{advice}")))
-}
-
-pub async fn doctor(out: Output) -> Result {
-    let diagnosis = Daemon::connect().await?.data().doctor(Empty {}).await?.into_inner();
-    out.result(&diagnosis, || diagnosis.findings.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
-    if diagnosis.ok { Ok(()) } else { Err(Error::Reported) }
 }

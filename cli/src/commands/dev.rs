@@ -159,6 +159,9 @@ pub async fn run(out: Output, args: Args) -> Result {
     let mount = mount.unwrap_or_default();
     announce(out, &mount, key.as_deref(), args.quiet, args.detach)?;
     hub_problem.iter().filter(|_| !args.quiet).for_each(output::warn);
+    if !args.quiet {
+        crate::upgrade::note_newer(&daemon).await;
+    }
     if args.open {
         caller::open_browser(&page_url(&mount, key.as_deref()));
     }

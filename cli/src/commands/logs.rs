@@ -55,7 +55,7 @@ pub async fn show(out: Output, mut daemon: Daemon, mut request: LogsRequest) -> 
     }
 }
 
-async fn print_lines(out: Output, daemon: &Daemon, request: &mut LogsRequest) -> Result {
+pub async fn print_lines(out: Output, daemon: &Daemon, request: &mut LogsRequest) -> Result {
     let mut lines = daemon.mounts().logs(request.clone()).await?.into_inner();
     while let Some(line) = lines.message().await? {
         request.after = line.at;

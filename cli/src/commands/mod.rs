@@ -10,6 +10,7 @@ pub mod corpus;
 pub mod daemon;
 pub mod data;
 pub mod dev;
+pub mod doctor;
 pub mod env;
 pub mod eval;
 pub mod logs;

@@ -143,8 +143,7 @@ pub async fn run(out: Output, command: Command) -> Result {
                 return out.result(&Record::of(session, updates), String::new);
             }
             output::note(describe(&session));
-            let mut transcript = Transcript::whole();
-            updates.iter().try_for_each(|update| transcript.show(update))
+            output::Stream::Out.write(&Transcript::text_of(&updates)?)
         }
         Command::Export { which, as_eval } => match read(&daemon, which).await? {
             (session, updates) if as_eval => {

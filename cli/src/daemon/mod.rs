@@ -19,8 +19,9 @@ use roost_proto::{
     daemon_client::DaemonClient, data_client::DataClient, deployments_client::DeploymentsClient,
     evals_client::EvalsClient, header, hub_client::HubClient, integrations_client::IntegrationsClient,
     logins_client::LoginsClient, models_client::ModelsClient, mounts_client::MountsClient, owner_client::OwnerClient,
-    retention_client::RetentionClient, sessions_client::SessionsClient, spending_client::SpendingClient,
-    stores_client::StoresClient, tools_client::ToolsClient, traces_client::TracesClient,
+    releases_client::ReleasesClient, retention_client::RetentionClient, sessions_client::SessionsClient,
+    spending_client::SpendingClient, stores_client::StoresClient, tools_client::ToolsClient,
+    traces_client::TracesClient,
 };
 use tonic::{
     body::Body,
@@ -120,6 +121,10 @@ impl Daemon {
 
     pub fn data(&self) -> DataClient<Self> {
         DataClient::new(self.clone())
+    }
+
+    pub fn releases(&self) -> ReleasesClient<Self> {
+        ReleasesClient::new(self.clone())
     }
 
     pub fn logins(&self) -> LoginsClient<Self> {

@@ -2,7 +2,6 @@
 
 use roost_proto::{
     Empty, HubRunner, HubRunnerRequest, HubStatus, HubToken, HubTokenRequest, HubUser, HubUserRequest, OidcRequest,
-    StartHubRequest,
 };
 
 use crate::{
@@ -17,41 +16,7 @@ use crate::{
 #[command(defer = true)]
 pub enum Command {
     /// Run a hub in this daemon, now and whenever the daemon starts; what is not given stays as it last was
-    Start {
-        /// The address and port; port 0 picks a free one [default: the last one, else 127.0.0.1:3845]
-        #[arg(long, value_name = "ADDR")]
-        listen: Option<String>,
-        /// Where browsers find it; each runner gets a name below this host [default: http://localhost:PORT]
-        #[arg(long, value_name = "URL")]
-        public_url: Option<String>,
-        /// A PEM certificate chain for that host and for the names below it; it is read again when it changes
-        #[arg(long, value_name = "FILE", requires = "tls_key")]
-        tls_cert: Option<String>,
-        /// Its PEM key
-        #[arg(long, value_name = "FILE", requires = "tls_cert")]
-        tls_key: Option<String>,
-        /// Put the runners' hosts below this domain, so that their pages share no site with the hub
-        #[arg(long, value_name = "DOMAIN")]
-        runner_domain: Option<String>,
-        /// Keep its data in PostgreSQL, which replicas share [default: ROOST_DATABASE_URL]
-        #[arg(long, value_name = "URL")]
-        database_url: Option<String>,
-        /// A file of 64 hex digits, the same for every replica, that seals the secrets in that database
-        #[arg(long, value_name = "FILE")]
-        vault_key: Option<String>,
-        /// Where other replicas reach this one [default: its own address and port]
-        #[arg(long, value_name = "ADDR")]
-        replica_address: Option<String>,
-        /// Private addresses that Git, OAuth and its own host's deployments may reach, such as 10.0.0.0/8,192.168.1.5
-        #[arg(long, value_name = "BLOCKS")]
-        allow_private: Option<String>,
-        /// Whether it starts a host of its own for deployments that have no other [default: true]
-        #[arg(long, value_name = "BOOL")]
-        own_host: Option<bool>,
-        /// Let what is not given go back to its default
-        #[arg(long)]
-        reset: bool,
-    },
+    Start(Box<super::start::Args>),
     /// Stop it; its data stays
     Stop,
     /// Say whether it runs, and where; exits 1 if it does not
@@ -188,7 +153,7 @@ macro_rules! as_owner {
     }};
 }
 
-fn describe(status: &HubStatus) -> String {
+pub fn describe(status: &HubStatus) -> String {
     let Some(url) = &status.url else { return "No hub is running here".into() };
     let fields = output::fields([
         (
@@ -213,43 +178,12 @@ fn describe(status: &HubStatus) -> String {
 }
 
 pub async fn run(out: Output, command: Command) -> Result {
+    if let Command::Start(args) = command {
+        return super::start::run(out, *args).await;
+    }
     let daemon = &Daemon::connect().await?;
     let status = match command {
-        Command::Start {
-            listen,
-            public_url,
-            tls_cert,
-            tls_key,
-            runner_domain,
-            reset,
-            database_url,
-            vault_key,
-            replica_address,
-            allow_private,
-            own_host,
-        } => {
-            let in_variable = || caller::variable("ROOST_DATABASE_URL").filter(|_| vault_key.is_some());
-            let database_url = database_url.or_else(in_variable);
-            if database_url.is_some() != vault_key.is_some() {
-                return Err(Error::new("--database-url and --vault-key go together")
-                    .hint("make a key with `openssl rand -hex 32 > hub.key`, and give every replica a copy"));
-            }
-            let request = StartHubRequest {
-                caller: Some(caller::caller()?),
-                listen,
-                public_url,
-                tls_cert,
-                tls_key,
-                runner_domain,
-                reset,
-                database_url,
-                vault_key,
-                replica_address,
-                allow_private,
-                own_host,
-            };
-            daemon.hub().start(request).await?.into_inner()
-        }
+        Command::Start(_) => unreachable!("it is run above"),
         Command::Stop => daemon.hub().stop(Empty {}).await?.into_inner(),
         Command::Status => {
             let status = daemon.hub().status(Empty {}).await?.into_inner();

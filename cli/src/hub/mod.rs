@@ -7,6 +7,7 @@ pub mod gateway;
 pub mod host;
 pub mod login;
 pub mod select;
+mod start;
 
 use roost_proto::HubRef;
 

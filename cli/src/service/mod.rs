@@ -101,6 +101,10 @@ fn fill(template: &str, values: &[(&str, &str)]) -> String {
 }
 
 impl Installed {
+    pub fn missing_file(self) -> Option<PathBuf> {
+        self.files.into_iter().find(|file| !file.exists())
+    }
+
     fn path(home: &Home) -> PathBuf {
         home.config.join("service.json")
     }

@@ -72,6 +72,7 @@ pub fn mount(mount: &Mount) -> proto::Mount {
         }
         return proto::Mount { url: Some(serving.url), runner: Some(runner), ..message };
     }
+    message.agents = serving.version.bundle.agents.keys().cloned().collect();
     if status.record.kind == mounts::Kind::Host {
         return message;
     }

@@ -30,7 +30,9 @@ impl Endpoint {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https") && is_bare(url))
             .ok_or_else(|| {
-                Failure::Invalid("a hub's address is a plain URL, such as https://hub.example.com".into())
+                Failure::Invalid(
+                    "the address of a hub or its tunnel is a plain URL, such as https://hub.example.com".into(),
+                )
             })?;
         if url.scheme() == "http" && !network::is_loopback(&url) {
             let host = url.host_str().unwrap_or_default();

@@ -136,8 +136,7 @@ pub fn add(root: &Path, Args { name, rest, mcp, provider, auth, header, secret_n
         written.push(("oauth.json", application));
     }
 
-    let is_in_use = fs::read_dir(root.join(HOMES[0]))
-        .is_ok_and(|mut entries| entries.any(|entry| entry.is_ok_and(|entry| entry.path().is_dir())));
+    let is_in_use = fs::read_dir(root.join(HOMES[0])).is_ok_and(|mut entries| entries.next().is_some());
     let dir = root.join(HOMES[usize::from(!is_in_use)]).join(&name);
     fs::create_dir_all(&dir).cannot(format_args!("create {}", dir.display()))?;
     // A running agent finds the connection by its spec.json, so that comes last.

@@ -36,6 +36,9 @@ pub struct Args {
     /// The agent at the hub whose bindings are meant [default: the active one]
     #[arg(long, global = true, value_name = "ID", conflicts_with = "local")]
     agent: Option<String>,
+    /// The hub [default: EVIDENT_API_URL, else the last login's, else the one in this daemon]
+    #[arg(long, value_name = "URL", global = true, conflicts_with = "local")]
+    endpoint: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -104,11 +107,11 @@ fn print(out: Output, value: &impl Serialize) -> Result {
     out.item(value, || serde_json::to_string_pretty(value).unwrap_or_default())
 }
 
-pub async fn run(out: Output, Args { action, path, local, agent }: Args) -> Result {
+pub async fn run(out: Output, Args { action, path, local, agent, endpoint }: Args) -> Result {
     if local && matches!(action, Action::Configure { managed: Some(_), .. }) {
         return Err(Error::new("--managed does not go with --local"));
     }
-    let cloud = (!local).then(|| HubAgentRef { hub: Some(hub::Address::default().with(None)), agent });
+    let cloud = (!local).then(|| HubAgentRef { hub: Some(hub::Address { endpoint, tunnel: None }.with(None)), agent });
     let whole = ConnectionRef {
         agent: Some(AgentDir { dir: path.clone(), caller: Some(caller::caller()?) }),
         cloud,

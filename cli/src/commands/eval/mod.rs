@@ -64,6 +64,9 @@ pub struct Args {
     model: ModelFlags,
     #[command(flatten)]
     gateway: GatewayFlags,
+    /// The hub [default: EVIDENT_API_URL, else the last login's, else the one in this daemon]
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
 }
 
 pub fn milliseconds(text: &str) -> std::result::Result<Duration, humantime::DurationError> {
@@ -100,7 +103,10 @@ pub async fn run(out: Output, args: Args) -> Result {
         gateway: None,
     };
     let (daemon, child) = daemon::start(&Home::from_env()?, true).await?;
-    let request = EvalRequest { gateway: args.gateway.resolve(&daemon, &Address::default()).await, ..request };
+    let request = EvalRequest {
+        gateway: args.gateway.resolve(&daemon, &Address { endpoint: args.endpoint, tunnel: None }).await,
+        ..request
+    };
     let following =
         async { follow(out, daemon.evals().run(request).await?.into_inner(), &files, args.repeat, args.watch).await };
     let outcome = tokio::select! {

@@ -45,7 +45,7 @@ pub struct Args {
     #[arg(long, value_name = "N", allow_hyphen_values = true)]
     max_active_sessions: Option<String>,
     /// How long to wait for the agent before going on without it [default: EVIDENT_OPENCODE_START_TIMEOUT, else 180]
-    #[arg(long, value_name = "SECONDS")]
+    #[arg(long, value_name = "SECONDS", allow_hyphen_values = true)]
     opencode_start_timeout: Option<String>,
     /// debug, info, warn or error [default: EVIDENT_LOG_LEVEL, else info]
     #[arg(long, value_name = "LEVEL")]
@@ -89,10 +89,10 @@ struct OpenCodeFlags {
     #[arg(long, value_name = "FILE")]
     litestream_config: Option<String>,
     /// Write Litestream's pid here, and leave it running when the mount stops
-    #[arg(long, value_name = "FILE", requires = "litestream_config")]
+    #[arg(long, value_name = "FILE")]
     litestream_pid_file: Option<String>,
     /// Replicate nothing while this file exists; a failed restore writes it
-    #[arg(long, value_name = "FILE", requires = "litestream_config")]
+    #[arg(long, value_name = "FILE")]
     session_db_no_replicate_marker: Option<String>,
     /// Restore the database from its replica first, unless it exists
     #[arg(long, requires_all = ["litestream_config", "session_db_no_replicate_marker"])]

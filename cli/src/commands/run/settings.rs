@@ -48,7 +48,9 @@ impl Lenient {
         instead: &str,
     ) -> Option<T> {
         let (text, source) = given(flag, value)?;
-        let parsed = parse(&text.trim().to_lowercase());
+        // `6M` may be meant as months, and must not be taken for minutes.
+        let is_ambiguous = text.trim().strip_suffix('M').is_some_and(|number| number.trim().parse::<f64>().is_ok());
+        let parsed = parse(&text.trim().to_lowercase()).filter(|_| !is_ambiguous);
         if parsed.is_none() && !self.is_silent {
             output::warn(format_args!("{source} is `{text}`, and must be {wanted}; {instead}"));
         }
@@ -121,6 +123,11 @@ impl Args {
             "on or off",
             "using on",
         );
+        let has_litestream_files =
+            opencode.litestream_pid_file.is_some() || opencode.session_db_no_replicate_marker.is_some();
+        if has_litestream_files && opencode.litestream_config.is_none() && !lenient.is_silent {
+            output::warn("there is no --litestream-config, so nothing is replicated");
+        }
         let umask = rustix::process::umask(rustix::fs::Mode::RWXO);
         rustix::process::umask(umask);
         let own = std::env::current_exe().cannot("find the roost program")?.display().to_string();

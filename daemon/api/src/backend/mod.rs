@@ -103,10 +103,24 @@ impl Backend {
     }
 }
 
+/// A tool as MCP describes it, and more.
+#[derive(serde::Serialize)]
+pub struct Described<'a> {
+    #[serde(flatten)]
+    spec: &'a rmcp::model::Tool,
+    execution_mode: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    integration_id: Option<&'a str>,
+}
+
+impl<'a> Described<'a> {
+    pub fn new(tool: &'a ToolDef, mode: Mode, integration_id: Option<&'a str>) -> Self {
+        Self { spec: &tool.spec, execution_mode: mode.as_str(), integration_id }
+    }
+}
+
 pub fn described(tool: &ToolDef, mode: Mode) -> Value {
-    let mut described = serde_json::to_value(&tool.spec).unwrap_or_default();
-    described["execution_mode"] = mode.as_str().into();
-    described
+    serde_json::json!(Described::new(tool, mode, None))
 }
 
 impl Found {

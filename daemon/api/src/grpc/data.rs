@@ -19,7 +19,7 @@ impl Daemon {
         backup::Rotation { dir: self.home.backups() }
     }
 
-    fn opened(&self) -> Result<&(Store, Vault)> {
+    pub(super) fn opened(&self) -> Result<&(Store, Vault)> {
         self.storage.as_ref().map_err(|why| Failure::Conflict(format!("the daemon cannot open its store: {why}")))
     }
 

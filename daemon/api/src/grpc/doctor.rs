@@ -80,8 +80,10 @@ impl Daemon {
         }
         for runtime in self.runtime.iter() {
             for mount in runtime.mounts().all().iter().map(|mount| wire::mount(mount)) {
-                let advice = format!("see `roost logs {}`", mount.name);
-                findings.extend(mount.errors.iter().map(|why| ill(&format!("mount {}", mount.name), why, &advice)));
+                let (subject, advice) = (format!("mount {}", mount.name), format!("see `roost logs {}`", mount.name));
+                findings.extend(mount.errors.iter().map(|why| ill(&subject, why, &advice)));
+                let advice = "choose a model with `roost model set`, or put a provider's key in its .env";
+                findings.extend(mount.model_problem.map(|why| ill(&subject, why, advice)));
             }
             let problems =
                 runtime.gateway().integrations.all().into_iter().filter_map(|installation| installation.problem());

@@ -16,6 +16,7 @@ mod logins;
 mod models;
 mod mounts;
 mod owner;
+mod releases;
 mod run;
 mod sessions;
 mod stores;
@@ -39,8 +40,9 @@ use roost_proto::{
     daemon_server::DaemonServer, data_server::DataServer, deployments_server::DeploymentsServer,
     evals_server::EvalsServer, header, hub_server::HubServer, integrations_server::IntegrationsServer,
     logins_server::LoginsServer, models_server::ModelsServer, mounts_server::MountsServer, owner_server::OwnerServer,
-    retention_server::RetentionServer, sessions_server::SessionsServer, spending_server::SpendingServer,
-    stores_server::StoresServer, tools_server::ToolsServer, traces_server::TracesServer,
+    releases_server::ReleasesServer, retention_server::RetentionServer, sessions_server::SessionsServer,
+    spending_server::SpendingServer, stores_server::StoresServer, tools_server::ToolsServer,
+    traces_server::TracesServer,
 };
 use roost_runtime::{Error, ErrorKind, Journal, Runtime, mounts::Mount};
 use tokio::net::UnixListener;
@@ -82,6 +84,7 @@ pub async fn serve(
     let daemon = Arc::new(daemon);
     let mut routes = Routes::new(DaemonServer::from_arc(daemon.clone()))
         .add_service(DataServer::from_arc(daemon.clone()))
+        .add_service(ReleasesServer::from_arc(daemon.clone()))
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);

@@ -23,7 +23,7 @@ use super::{
     request::{Body, Params},
 };
 use crate::{
-    backend::{Backend, described},
+    backend::{Backend, Described},
     wire,
 };
 
@@ -140,16 +140,10 @@ pub(super) async fn tools(
     State(runtime): State<Runtime>,
     Extension(identity): Extension<Identity>,
     only: Option<Path<String>>,
-) -> Answer {
+) -> Result<Response, Detail> {
     let found = backend(&runtime, identity, Lane::Http).tools(only.as_deref().map(String::as_str), false).await?;
-    let tools = found.each().map(|(id, tool, mode)| {
-        let mut tool = described(tool, mode);
-        if only.is_none() {
-            tool["integration_id"] = (**id).into();
-        }
-        tool
-    });
-    Ok(Json(tools.collect()))
+    let tools = found.each().map(|(id, tool, mode)| Described::new(tool, mode, only.is_none().then_some(id)));
+    Ok(Json(tools.collect::<Vec<_>>()).into_response())
 }
 
 #[derive(Deserialize)]

@@ -58,107 +58,113 @@ use crate::Authority::{self, Anyone, Key, Owner, User, Visitor};
 /// A connection that is silent for this long between requests, or within a request's head, is closed.
 const IDLE: Duration = Duration::from_secs(120);
 
-pub struct Route<S> {
+pub struct Route<S, Need = Authority> {
     pub method: Method,
     pub path: &'static str,
-    pub authority: Authority,
+    pub need: Need,
     handler: MethodRouter<S>,
 }
 
-fn route<S: Clone + Send + Sync + 'static, T: 'static>(
-    method: Method,
-    path: &'static str,
-    authority: Authority,
+/// `line` is a method and a path.
+fn route<S: Clone + Send + Sync + 'static, Need, T: 'static>(
+    line: &'static str,
+    need: Need,
     handler: impl Handler<T, S>,
-) -> Route<S> {
+) -> Route<S, Need> {
+    let (method, path) = line.split_once(' ').expect("a route has a method and a path");
+    let method: Method = method.parse().expect("routes use the standard methods");
     let filter = MethodFilter::try_from(method.clone()).expect("routes use the standard methods");
-    Route { method, path, authority, handler: on(filter, handler) }
+    Route { method, path, need, handler: on(filter, handler) }
 }
 
 pub fn agent_routes() -> Vec<Route<Arc<Mount>>> {
     use Authority::Mount;
     vec![
-        route(Method::GET, "/", Anyone, app::serve),
-        route(Method::GET, "/_roost/chat", Anyone, assets::chat_page),
-        route(Method::GET, "/_roost/{file}", Anyone, assets::file),
-        route(Method::GET, "/health", Mount, page::health),
-        route(Method::GET, "/api/agent", Mount, page::agent),
-        route(Method::GET, "/api/changes", Mount, page::changes),
-        route(Method::POST, "/chat", Mount, chat::stream),
-        route(Method::POST, "/chat/stream", Mount, chat::stream),
-        route(Method::POST, "/chat/sync", Mount, chat::sync),
-        route(Method::POST, "/sessions/messages", Mount, chat::send),
-        route(Method::GET, "/sessions/history", Mount, sessions::list),
-        route(Method::GET, "/sessions/history/{id}", Mount, sessions::show),
-        route(Method::PATCH, "/sessions/history/{id}", Mount, sessions::label),
-        route(Method::DELETE, "/sessions/history/{id}", Mount, sessions::remove),
-        route(Method::GET, "/sessions/history/{id}/events", Mount, sessions::events),
-        route(Method::POST, "/sessions/history/{id}/cancel", Mount, sessions::cancel),
-        route(Method::POST, "/api/tools/{tool}/run", Mount, runs::invoke),
-        route(Method::POST, "/webhooks/{automation}", Mount, runs::webhook),
-        route(Method::GET, "/api/evals", Mount, evals::list),
-        route(Method::POST, "/api/evals/run", Mount, evals::run),
-        route(Method::GET, "/metrics", Mount, page::metrics),
-        route(Method::GET, "/api/stores", Mount, stores::list),
-        route(Method::GET, "/api/stores/{store}", Mount, stores::query),
-        route(Method::POST, "/api/stores/{store}", Mount, stores::write),
-        route(Method::GET, "/api/stores/{store}/{*key}", Mount, stores::get),
+        route("GET /", Anyone, app::serve),
+        route("GET /_roost/chat", Anyone, assets::chat_page),
+        route("GET /_roost/{file}", Anyone, assets::file),
+        route("GET /health", Mount, page::health),
+        route("GET /api/agent", Mount, page::agent),
+        route("GET /api/changes", Mount, page::changes),
+        route("POST /chat", Mount, chat::stream),
+        route("POST /chat/stream", Mount, chat::stream),
+        route("POST /chat/sync", Mount, chat::sync),
+        route("POST /sessions/messages", Mount, chat::send),
+        route("GET /sessions/history", Mount, sessions::list),
+        route("GET /sessions/history/{id}", Mount, sessions::show),
+        route("PATCH /sessions/history/{id}", Mount, sessions::label),
+        route("DELETE /sessions/history/{id}", Mount, sessions::remove),
+        route("GET /sessions/history/{id}/events", Mount, sessions::events),
+        route("POST /sessions/history/{id}/cancel", Mount, sessions::cancel),
+        route("POST /api/tools/{tool}/run", Mount, runs::invoke),
+        route("POST /webhooks/{automation}", Mount, runs::webhook),
+        route("GET /api/evals", Mount, evals::list),
+        route("POST /api/evals/run", Mount, evals::run),
+        route("GET /metrics", Mount, page::metrics),
+        route("GET /api/stores", Mount, stores::list),
+        route("GET /api/stores/{store}", Mount, stores::query),
+        route("POST /api/stores/{store}", Mount, stores::write),
+        route("GET /api/stores/{store}/{*key}", Mount, stores::get),
     ]
 }
 
 /// What the console has at either of its addresses.
 fn shared_routes() -> Vec<Route<Runtime>> {
     let mut routes = vec![
-        route(Method::GET, "/_roost/{file}", Anyone, assets::file),
-        route(Method::GET, "/health", Anyone, gateway::health),
-        route(Method::GET, "/approvals", Anyone, assets::approvals_page),
-        route(Method::GET, "/approve/{id}", Anyone, assets::approvals_page),
+        route("GET /_roost/{file}", Anyone, assets::file),
+        route("GET /health", Anyone, gateway::health),
+        route("GET /approvals", Anyone, assets::approvals_page),
+        route("GET /approve/{id}", Anyone, assets::approvals_page),
         // The login's state is its proof.
-        route(Method::GET, "/api/auth/callback", Anyone, console::login_callback),
-        route(Method::GET, "/api/owner", Visitor, approvals::owner),
-        route(Method::POST, "/api/owner/session", Visitor, approvals::sign_in),
-        route(Method::DELETE, "/api/owner/session", Visitor, approvals::sign_out),
-        route(Method::GET, "/api/approvals/events", User, approvals::events),
-        route(Method::GET, "/api/approvals/{id}", User, approvals::get),
-        route(Method::POST, "/api/approvals/{id}/confirm", User, approvals::confirm),
-        route(Method::POST, "/api/approvals/{id}/deny", User, approvals::deny),
-        route(Method::POST, "/api/approvals/{id}/approve", Owner, approvals::approve),
-        route(Method::GET, "/api/integrations", Key, gateway::integrations),
-        route(Method::GET, "/api/integrations/{id}", Key, gateway::integration),
-        route(Method::GET, "/api/installed", Key, gateway::installed),
-        route(Method::POST, "/api/installed", Key, gateway::install),
-        route(Method::DELETE, "/api/installed/{id}", Key, gateway::uninstall),
-        route(Method::POST, "/api/auth/{id}/start", Key, gateway::start_login),
-        route(Method::GET, "/api/tools", Key, gateway::tools),
-        route(Method::GET, "/api/tools/{id}", Key, gateway::tools),
-        route(Method::POST, "/api/tools/{id}/call", Key, gateway::call),
-        route(Method::POST, "/api/tool-approvals/requests/{id}/await", Key, gateway::wait),
+        route("GET /api/auth/callback", Anyone, console::login_callback),
+        route("GET /api/owner", Visitor, approvals::owner),
+        route("POST /api/owner/session", Visitor, approvals::sign_in),
+        route("DELETE /api/owner/session", Visitor, approvals::sign_out),
+        route("GET /api/approvals/events", User, approvals::events),
+        route("GET /api/approvals/{id}", User, approvals::get),
+        route("POST /api/approvals/{id}/confirm", User, approvals::confirm),
+        route("POST /api/approvals/{id}/deny", User, approvals::deny),
+        route("POST /api/approvals/{id}/approve", Owner, approvals::approve),
+        route("GET /api/integrations", Key, gateway::integrations),
+        route("GET /api/integrations/{id}", Key, gateway::integration),
+        route("GET /api/installed", Key, gateway::installed),
+        route("POST /api/installed", Key, gateway::install),
+        route("DELETE /api/installed/{id}", Key, gateway::uninstall),
+        route("POST /api/auth/{id}/start", Key, gateway::start_login),
+        route("GET /api/tools", Key, gateway::tools),
+        route("GET /api/tools/{id}", Key, gateway::tools),
+        route("POST /api/tools/{id}/call", Key, gateway::call),
+        route("POST /api/tool-approvals/requests/{id}/await", Key, gateway::wait),
     ];
-    for path in ["/mcp", "/mcp/"] {
-        routes.extend([Method::POST, Method::GET, Method::DELETE].map(|method| route(method, path, Key, mcp::serve)));
-    }
+    let of_mcp = ["POST /mcp", "GET /mcp", "DELETE /mcp", "POST /mcp/", "GET /mcp/", "DELETE /mcp/"];
+    routes.extend(of_mcp.map(|line| route(line, Key, mcp::serve)));
     routes
 }
 
 pub fn console_routes() -> Vec<Route<Runtime>> {
     let own = [
-        route(Method::GET, "/", User, console::overview),
-        route(Method::GET, "/traces", User, traces::list),
-        route(Method::GET, "/traces/{id}", User, traces::waterfall),
-        route(Method::GET, "/usage", User, usage::page),
-        route(Method::GET, "/metrics", User, console::metrics),
+        route("GET /", User, console::overview),
+        route("GET /traces", User, traces::list),
+        route("GET /traces/{id}", User, traces::waterfall),
+        route("GET /usage", User, usage::page),
+        route("GET /metrics", User, console::metrics),
     ];
     shared_routes().into_iter().chain(own).collect()
 }
 
 pub fn remote_routes() -> Vec<Route<Runtime>> {
     let pages = [
-        route(Method::GET, "/", Anyone, assets::approvals_page),
-        route(Method::GET, "/agents/{mount}/", Anyone, assets::chat_page),
-        route(Method::GET, "/api/agents", Owner, remote::agents),
+        route("GET /", Anyone, assets::approvals_page),
+        route("GET /agents/{mount}/", Anyone, assets::chat_page),
+        route("GET /api/agents", Owner, remote::agents),
     ];
-    let methods = [Method::GET, Method::POST, Method::PATCH, Method::DELETE];
-    let agents = methods.map(|method| route(method, "/agents/{mount}/{*path}", Owner, remote::agent));
+    let lines = [
+        "GET /agents/{mount}/{*path}",
+        "POST /agents/{mount}/{*path}",
+        "PATCH /agents/{mount}/{*path}",
+        "DELETE /agents/{mount}/{*path}",
+    ];
+    let agents = lines.map(|line| route(line, Owner, remote::agent));
     shared_routes().into_iter().chain(pages).chain(agents).collect()
 }
 
@@ -187,7 +193,7 @@ pub fn shared(mount: Arc<Mount>, closing: CancellationToken) -> Router {
 /// What answers on the port of `connections connect`.
 pub fn login_callback(runtime: Runtime) -> roost_runtime::Handler {
     let door = Door::Console(runtime.gateway().clone());
-    serve(router(vec![route(Method::GET, "/callback", Anyone, console::account_callback)], runtime, door))
+    serve(router(vec![route("GET /callback", Anyone, console::account_callback)], runtime, door))
 }
 
 /// What answers on the console's port.
@@ -197,10 +203,8 @@ pub fn console(runtime: Runtime) -> roost_runtime::Handler {
 
 fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>, state: S, door: Door) -> Router {
     let add = |router: Router<S>, route: Route<S>| {
-        router.route(
-            route.path,
-            route.handler.route_layer(from_fn_with_state((door.clone(), route.authority), guard::check)),
-        )
+        router
+            .route(route.path, route.handler.route_layer(from_fn_with_state((door.clone(), route.need), guard::check)))
     };
     let refuse = |status, code, why| {
         let door = door.clone();

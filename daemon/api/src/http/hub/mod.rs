@@ -19,11 +19,9 @@ use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use axum::{
     Router,
-    handler::Handler,
-    http::{Method, Request, StatusCode, header},
+    http::{Request, StatusCode, header},
     middleware::{from_fn, from_fn_with_state},
     response::IntoResponse,
-    routing::{MethodFilter, MethodRouter, on},
 };
 use hyper::body::Incoming;
 use hyper_util::{
@@ -43,7 +41,7 @@ use tower::ServiceExt;
 
 pub use self::host::HubHost;
 use self::{guard::Peer, tls::Certificate};
-use super::{IDLE, assets, failure::Detail};
+use super::{IDLE, assets, failure::Detail, route};
 
 /// The largest body that the hub itself takes: a file for a runner, in base64.
 const MAX_BODY_BYTES: usize = 2 << 20;
@@ -56,20 +54,7 @@ type By = axum::Extension<roost_hub::accounts::Access>;
 type Within = axum::extract::Path<(String, String)>;
 type Answer<T> = Result<axum::Json<T>, Detail>;
 
-pub struct HubRoute {
-    pub method: Method,
-    pub path: &'static str,
-    pub need: Need,
-    handler: MethodRouter<Arc<Hub>>,
-}
-
-/// `line` is a method and a path.
-fn route<T: 'static>(line: &'static str, need: Need, handler: impl Handler<T, Arc<Hub>>) -> HubRoute {
-    let (method, path) = line.split_once(' ').expect("a route has a method and a path");
-    let method: Method = method.parse().expect("routes use the standard methods");
-    let filter = MethodFilter::try_from(method.clone()).expect("routes use the standard methods");
-    HubRoute { method, path, need, handler: on(filter, handler) }
-}
+type HubRoute = super::Route<Arc<Hub>, Need>;
 
 pub fn hub_routes() -> Vec<HubRoute> {
     vec![

@@ -1,0 +1,93 @@
+//! Reading a location, which is laid out as GitHub's releases are.
+
+use std::{collections::HashMap, env::consts, time::Duration};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use ring::{digest, signature};
+use roost_gateway::{Failure, Result, integrations::web_url, rest::Answer};
+use roost_model::network::{Network, is_loopback};
+use semver::Version;
+use serde::{Deserialize, Serialize};
+
+const MAX_LIST_BYTES: usize = 1 << 20;
+const MAX_ARCHIVE_BYTES: usize = 512 << 20;
+const PATIENCE: Duration = Duration::from_mins(15);
+/// What comes before the 32 bytes of an Ed25519 key in its SubjectPublicKeyInfo.
+const KEY_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
+
+pub type Variables = HashMap<String, String>;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    url: String,
+    key: Vec<u8>,
+}
+
+/// This machine's archive in a signed list.
+pub(crate) struct Listed {
+    pub version: Version,
+    /// The archive's name without `.tar.gz`, which is also that of the directory in it.
+    pub stem: String,
+    checksum: String,
+}
+
+fn target() -> String {
+    format!("{}-{}", consts::ARCH, if consts::OS == "macos" { "apple-darwin" } else { "unknown-linux-gnu" })
+}
+
+impl Location {
+    pub fn new(url: &str, key: &str) -> Result<Self> {
+        let url = web_url(url)?;
+        if url.scheme() != "https" && !is_loopback(&url) || !url.username().is_empty() || url.query().is_some() {
+            return Err(Failure::Invalid("a release location is an https URL, with no user and no query".into()));
+        }
+        let bytes = BASE64_STANDARD.decode(key.trim()).unwrap_or_default();
+        let key = bytes.strip_prefix(&KEY_PREFIX).filter(|key| key.len() == 32);
+        let key = key.ok_or_else(|| {
+            Failure::Invalid("the key is not the middle line of an Ed25519 public key's PEM file".into())
+        })?;
+        Ok(Self { url: url.as_str().trim_end_matches('/').into(), key: key.into() })
+    }
+
+    async fn get(&self, path: &str, most_bytes: usize, variables: &Variables) -> Result<Vec<u8>> {
+        let url = web_url(&format!("{}/{path}", self.url))?;
+        let network = Network::to(&url, |name| variables.get(name).cloned()).following_anywhere();
+        let request = network.client().map_err(Failure::Invalid)?.get(url.clone()).timeout(PATIENCE);
+        match Answer::up_to(most_bytes, request).await? {
+            Answer { status, body, .. } if status.is_success() => Ok(body),
+            Answer { status, .. } if status == 404 => {
+                Err(Failure::NotFound(format!("there is no such release: {url} is not found")))
+            }
+            Answer { status, .. } => Err(Failure::Upstream(format!("{url} answered {status}"))),
+        }
+    }
+
+    pub(crate) async fn find(&self, wanted: Option<&Version>, variables: &Variables) -> Result<Listed> {
+        let dir = wanted.map_or("latest/download".into(), |version| format!("download/v{version}"));
+        let list = self.get(&format!("{dir}/SHA256SUMS"), MAX_LIST_BYTES, variables).await?;
+        let signed = self.get(&format!("{dir}/SHA256SUMS.sig"), MAX_LIST_BYTES, variables).await?;
+        signature::UnparsedPublicKey::new(&signature::ED25519, &self.key).verify(&list, &signed).map_err(|_| {
+            Failure::Upstream(format!("the release at {}/{dir} is not signed with the location's key", self.url))
+        })?;
+        let listed = |line: &str| {
+            let (checksum, name) = line.split_once(' ')?;
+            let stem = name.trim_matches([' ', '*']).strip_suffix(".tar.gz")?;
+            let version = stem.strip_prefix("roost-")?.strip_suffix(&format!("-{}", target()))?.parse().ok()?;
+            Some(Listed { version, stem: stem.into(), checksum: checksum.into() })
+        };
+        let list = String::from_utf8_lossy(&list);
+        let fitting = list.lines().filter_map(listed).filter(|one| wanted.is_none_or(|wanted| *wanted == one.version));
+        let none =
+            || Failure::NotFound(format!("the release at {}/{dir} has no such archive for {}", self.url, target()));
+        fitting.max_by_key(|one| one.version.clone()).ok_or_else(none)
+    }
+
+    pub(crate) async fn download(&self, listed: &Listed, variables: &Variables) -> Result<Vec<u8>> {
+        let Listed { version, stem, checksum } = listed;
+        let archive = self.get(&format!("download/v{version}/{stem}.tar.gz"), MAX_ARCHIVE_BYTES, variables).await?;
+        let is_whole = hex::encode(digest::digest(&digest::SHA256, &archive)).eq_ignore_ascii_case(checksum);
+        is_whole
+            .then_some(archive)
+            .ok_or_else(|| Failure::Upstream(format!("{stem}.tar.gz does not have its signed checksum")))
+    }
+}
