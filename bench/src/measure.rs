@@ -35,8 +35,9 @@ pub fn interleaved<S, const N: usize>(
 
 pub type Work<'a> = &'a mut dyn FnMut() -> Result;
 
+/// In five rounds, within which each work runs on end so that it is warm.
 pub fn interleaved_times<const N: usize>(runs: usize, works: [Work; N]) -> Result<[f64; N]> {
-    interleaved(runs, works, |work| milliseconds(work))
+    interleaved(5, works, |work| median_time(runs.div_ceil(5), work))
 }
 
 pub fn median(runs: usize, mut sample: impl FnMut() -> Result<f64>) -> Result<f64> {

@@ -40,7 +40,9 @@ pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
             servers[*at].megabytes()
         })
     };
-    let (of_one, of_hundred) = (memory_after(1)?, memory_after(99)?);
+    let of_one = memory_after(1)?;
+    let anonymous = interleaved(1, [0, 1, 2], |at| servers[*at].anonymous_megabytes())?;
+    let of_hundred = memory_after(99)?;
 
     // A round gives its figure, and how many turns it took.
     let rounds = |round: &dyn Fn(&dyn Subject) -> Result<(f64, usize)>| {
@@ -70,6 +72,7 @@ pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
         beside(Row::rate, "turns a second, 16 sessions", rate, Target::Ahead(40.0)),
         beside(Row::new, "one-shot command, ms", one_shot, Target::Ahead(20.0)),
         beside(Row::new, "memory with 1 session, MB", of_one, Target::Under(14.0)),
+        beside(Row::new, "of that, not pages of files, MB", anonymous, Target::Ahead(10.0)),
         beside(Row::new, "memory with 100 sessions, MB", of_hundred, Target::Under(30.0)),
     ])
 }

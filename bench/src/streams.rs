@@ -80,7 +80,10 @@ pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
     let (roost, blocking, runtime) =
         (Roost::new(model)?, client()?, Builder::new_current_thread().enable_all().build()?);
     let (server, http) = (Server::start(&roost, &blocking)?, Client::builder().no_proxy().tls_certs_only([]).build()?);
-    let mount = |path| output(&mut roost.command(&format!("dev agent -d --model m --base-url {origin}/{path}/v1")));
+    let port = roost.url.rsplit(':').next().unwrap_or_default();
+    let mount = |path| {
+        output(&mut roost.command(&format!("dev agent -d --port {port} --model m --base-url {origin}/{path}/v1")))
+    };
 
     mount("told")?;
     let started = roost.post(&blocking, "/sessions/messages", &json!({"message": "go"}))?;

@@ -63,14 +63,17 @@ impl Server {
         Ok(names.filter(|own| own.trim() == name).count())
     }
 
-    /// How often its threads have gone to sleep, apart from the one with that name.
-    pub fn sleeps_but(&self, name: &str) -> Result<u64> {
+    /// How often its threads have gone to sleep, apart from sled's own.
+    pub fn sleeps(&self) -> Result<u64> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))?.flatten();
         let states = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
         let sleeps = |state: String| {
             state.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse::<u64>().ok())
         };
-        Ok(states.filter(|state| !state.starts_with(&format!("Name:\t{name}\n"))).filter_map(sleeps).sum())
+        Ok(states
+            .filter(|state| !["Name:\tlog flusher", "Name:\tsled-io"].iter().any(|name| state.starts_with(name)))
+            .filter_map(sleeps)
+            .sum())
     }
 
     /// Of all its threads, also those that have ended.
@@ -87,6 +90,11 @@ impl Server {
 
     pub fn peak_megabytes(&self) -> Result<f64> {
         self.size("status", "VmHWM:")
+    }
+
+    /// What is not backed by a file, and so cannot be dropped.
+    pub fn anonymous_megabytes(&self) -> Result<f64> {
+        self.size("status", "RssAnon:")
     }
 
     fn size(&self, file: &str, field: &str) -> Result<f64> {

@@ -3,6 +3,7 @@
 //! Invariant: whoever holds the home's lock file is its daemon. Only that process touches the socket or the store,
 //! and the kernel gives the lock up however it ends.
 
+mod allocator;
 mod life;
 mod logging;
 mod socket;

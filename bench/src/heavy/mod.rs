@@ -16,8 +16,8 @@ use crate::{
 };
 
 const RUNS: usize = 51;
-/// Longer than idle threads are kept.
-const SETTLING: Duration = Duration::from_secs(15);
+/// Longer than idle threads and connections are kept.
+const SETTLING: Duration = Duration::from_secs(100);
 const REST: Duration = Duration::from_secs(30);
 
 /// Each with a part of its answer. `ID` is the longest session.
@@ -32,7 +32,7 @@ const COMMANDS: [(&str, &str); 27] = [
     ("sessions search ping --mount agent", "ping"),
     ("traces --mount agent", "ping"),
     ("traces show --mount agent", "openai/m"),
-    ("usage", "agent"),
+    ("usage", "Total"),
     ("usage --by session", "ping"),
     ("caps --json", "["),
     ("retention", "audit"),
@@ -119,9 +119,9 @@ pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
     let home = home::fill(&roost, model, &HEAVY)?;
     rows.extend(reads(&roost, model, &home, "heavy")?);
     thread::sleep(SETTLING);
-    let before = server.sleeps_but("log flusher")?;
+    let before = server.sleeps()?;
     thread::sleep(REST);
-    let wakes = server.sleeps_but("log flusher")?.saturating_sub(before);
+    let wakes = server.sleeps()?.saturating_sub(before);
     rows.push(Row::under("heavy: wake-ups in 30 s of rest, besides sled's", wakes as f64, 0.0));
     drop(server);
 

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, OpenOptions},
     io::{self, Write},
+    os::unix::fs::FileExt,
     path::PathBuf,
     sync::Arc,
 };
@@ -14,6 +15,7 @@ use tokio::sync::broadcast;
 
 /// A journal is two files of at most this size.
 const FILE_BYTES: u64 = 2 << 20;
+const TAIL_BYTES: u64 = 32 << 10;
 const MAX_LINE_CHARS: usize = 4000;
 const FOLLOWER_BACKLOG: usize = 1024;
 
@@ -100,12 +102,25 @@ impl Journal {
     /// The last `count` lines that are `wanted`, and a receiver of exactly the lines that come after them.
     pub fn read(&self, count: usize, wanted: impl Fn(&Line) -> bool) -> (Vec<Line>, broadcast::Receiver<Arc<Line>>) {
         let mut open = self.open.lock();
-        let files = [&self.path, &self.older()].map(|path| fs::read(path).unwrap_or_default());
+        let files = [&self.path, &self.older()]
+            .map(|path| File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))));
         let receiver = open.followers.get_or_insert_with(|| broadcast::Sender::new(FOLLOWER_BACKLOG)).subscribe();
         drop(open);
-        let newest_first = files.iter().flat_map(|text| text.rsplit(|byte| *byte == b'\n'));
-        let mut lines: Vec<_> =
-            newest_first.filter_map(|line| serde_json::from_slice(line).ok()).filter(wanted).take(count).collect();
+        let mut lines = Vec::new();
+        for (size, file) in files.into_iter().flatten() {
+            // Its end is mostly enough. A line that is cut at the front does not parse.
+            for length in [size.min(TAIL_BYTES), size] {
+                let (mut text, missing) = (vec![0; length as usize], count - lines.len());
+                let _ = file.read_exact_at(&mut text, size - length);
+                let newest_first =
+                    text.rsplit(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
+                let mut found: Vec<_> = newest_first.filter(&wanted).take(missing).collect();
+                if found.len() == missing || length == size {
+                    lines.append(&mut found);
+                    break;
+                }
+            }
+        }
         lines.reverse();
         (lines, receiver)
     }

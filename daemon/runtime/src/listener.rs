@@ -9,7 +9,7 @@ use std::{
 
 use futures_util::future::BoxFuture;
 use rustix::process::{Resource, getrlimit};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::{
     sync::CancellationToken,
     task::{AbortOnDropHandle, TaskTracker},
@@ -19,6 +19,7 @@ use crate::{Error, Result};
 
 /// How long open connections get to send their last bytes.
 const GRACE: Duration = Duration::from_secs(1);
+const BACKLOG: u32 = 4096;
 const MAX_CONNECTIONS: u64 = 16_384;
 
 /// Serves one connection, and winds it up when the token is cancelled.
@@ -33,16 +34,24 @@ pub async fn bind(
 ) -> Result<TcpListener> {
     let port = explicit.unwrap_or(0);
     for port in preferred.into_iter().filter(|_| port == 0).collect::<Vec<_>>() {
-        if let Ok(listener) = TcpListener::bind((host, port)).await {
+        if let Ok(listener) = listen((host, port).into()) {
             return Ok(listener);
         }
     }
-    TcpListener::bind((host, port)).await.map_err(|error| match error.kind() {
+    listen((host, port).into()).map_err(|error| match error.kind() {
         io::ErrorKind::AddrInUse => {
             Error::conflict(format!("port {port} is taken")).hint("name another, or 0 for any free one")
         }
         _ => Error::invalid(format!("cannot listen on {}: {error}", SocketAddr::new(host, port))),
     })
+}
+
+/// As `TcpListener::bind`, but with room for a crowd that comes at once.
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
 }
 
 pub struct Listener {

@@ -23,7 +23,7 @@ mod vault;
 mod volume;
 mod writer;
 
-use std::{path::Path, sync::Arc};
+use std::{ops::ControlFlow, path::Path, sync::Arc};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Serialize, de::DeserializeOwned};
@@ -223,6 +223,24 @@ impl Store {
     /// The records of a log; none if it does not exist.
     pub async fn read_log<T: DeserializeOwned + Send + 'static>(&self, name: &str) -> Result<Vec<T>> {
         Ok(self.open_log(name).await?.1)
+    }
+
+    /// What `look` first finds among a log's records. On disk, the rest is not read.
+    pub async fn find_in_log<T: DeserializeOwned + Send + 'static, U: Send + 'static>(
+        &self,
+        name: &str,
+        look: impl Fn(T) -> Option<U> + Send + 'static,
+    ) -> Result<Option<U>> {
+        let Place::Disk(disk) = &self.place else { return Ok(self.read_log(name).await?.into_iter().find_map(look)) };
+        let looking = move |disk: &Parts, name: &str| {
+            let mut found = None;
+            disk.logs.read(name, |records| {
+                found = records.into_iter().find_map(&look);
+                if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            })?;
+            Ok(found)
+        };
+        disk.off_thread(name, looking).await
     }
 
     /// Replaces all of a log atomically. No [`Log`] of it may be used afterwards.

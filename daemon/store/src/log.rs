@@ -7,6 +7,7 @@
 use std::{
     fs::{File, OpenOptions},
     io::{self, BufRead, BufReader},
+    ops::ControlFlow,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -37,23 +38,36 @@ impl Logs {
     }
 
     pub fn open<T: DeserializeOwned>(&self, name: &str) -> Result<(Log, Vec<T>)> {
+        let mut all = Vec::new();
+        let log = self.read(name, |mut records| {
+            all.append(&mut records);
+            ControlFlow::Continue(())
+        })?;
+        Ok((log, all))
+    }
+
+    /// Gives each append's records to `visit`. The log that it returns ends where that has stopped.
+    pub fn read<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        mut visit: impl FnMut(Vec<T>) -> ControlFlow<()>,
+    ) -> Result<Log> {
         let mut log = self.create(name);
-        let mut records = Vec::new();
-        let Some(file) = files::if_found(File::open(&log.path))? else { return Ok((log, records)) };
+        let Some(file) = files::if_found(File::open(&log.path))? else { return Ok(log) };
         let mut reader = BufReader::with_capacity(64 << 10, file);
         let mut line = Vec::new();
         for number in 1.. {
             line.clear();
             reader.read_until(b'\n', &mut line)?;
             match payload(&line) {
-                Some(json) => records.append(&mut decode(json)?),
+                Some(json) if visit(decode(json)?).is_break() => break,
+                Some(_) => log.len += line.len() as u64,
                 // Without a newline this was the end of the file, even if a writer has added more since.
                 None if !line.ends_with(b"\n") || reader.fill_buf()?.is_empty() => break,
                 None => return Err(Error::Damaged(format!("line {number} of {} fails its check", log.path.display()))),
             }
-            log.len += line.len() as u64;
         }
-        Ok((log, records))
+        Ok(log)
     }
 
     pub fn replace(&self, name: &str, json: &[u8]) -> Result<()> {

@@ -7,6 +7,7 @@ use std::{collections::HashSet, time::Duration};
 use jiff::Timestamp;
 use roost_store::Store;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 
 use self::writer::{Writer, log_name, segments};
@@ -140,8 +141,14 @@ impl Audit {
         let (mut found, mut ended) = (Vec::new(), HashSet::new());
         let mut is_current = |row: &Row| ended.insert((row.at, row.tool.clone())) || row.outcome != Outcome::Unfinished;
         for segment in segments(&self.store).await? {
-            let rows = self.store.read_log(&log_name(segment.number)).await?;
-            found.extend(rows.into_iter().rev().filter(&wanted).filter(&mut is_current).take(limit - found.len()));
+            // Rows are decoded from the end, and only as many as it takes.
+            let rows: Vec<Box<RawValue>> = self.store.read_log(&log_name(segment.number)).await?;
+            let mut rows = rows.iter().rev().map(|row| roost_store::decode(row.get().as_bytes()));
+            while found.len() < limit
+                && let Some(row) = rows.next()
+            {
+                found.extend(Some(row?).filter(&wanted).filter(&mut is_current));
+            }
             if found.len() == limit {
                 break;
             }

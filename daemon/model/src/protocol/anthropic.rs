@@ -12,7 +12,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Call, Decoder, Draft, append, arguments, draft::parse_arguments, object, parse, push_parts, text_of, unless_empty,
+    Call, Decoder, Draft, append, arguments,
+    draft::parse_arguments,
+    json::{Json, Turns, object},
+    parse, text_of,
 };
 use crate::{Error, Message, Stop, Usage};
 
@@ -21,30 +24,27 @@ const MAX_TOKENS: u32 = 32_000;
 
 pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
     let request = call.request;
-    let tools =
-        unless_empty(request.tools.iter().map(
-            |tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters }),
-        ));
-    let mut prefix = Hasher::new();
-    prefix.update(request.system.as_bytes());
-    prefix.update(tools.to_string().as_bytes());
-    let mut messages = messages(call, &mut prefix);
+    let tools = Json::from(Json::unless_empty(request.tools.iter().map(|tool| {
+        object! { "name": &tool.name, "description": &tool.description, "input_schema": &tool.parameters }
+    })));
+    let (mut prefix, mut bytes) = (Hasher::new(), request.system.as_bytes().to_vec());
+    tools.write_to(&mut bytes);
+    prefix.update(&bytes);
+    let mut turns = messages(call, &mut prefix);
 
     // One cache breakpoint for what all sessions share, and one for this conversation so far.
-    let mut system = unless_empty(text_block(request.system));
-    for blocks in [Some(&mut system), messages.last_mut().map(|last| &mut last["content"])].into_iter().flatten() {
-        if let Some(last) = blocks.as_array_mut().and_then(|blocks| blocks.last_mut()) {
-            last["cache_control"] = json!({ "type": "ephemeral" });
-        }
+    let mut system = text_block(request.system);
+    for last in system.iter_mut().chain(turns.0.last_mut().and_then(|(_, blocks)| blocks.last_mut())) {
+        last.add("cache_control", object! { "type": "ephemeral" });
     }
-    let body = object([
-        ("model", call.model.name.as_str().into()),
-        ("max_tokens", MAX_TOKENS.into()),
-        ("stream", true.into()),
-        ("system", system),
-        ("tools", tools),
-        ("messages", messages.into()),
-    ]);
+    let body = object! {
+        "model": &call.model.name,
+        "max_tokens": MAX_TOKENS,
+        "stream": true,
+        "system": Json::unless_empty(system),
+        "tools": tools,
+        "messages": turns.into_list("content"),
+    };
     let request = call.post(client, call.url(Some("v1"), &["messages"]), "x-api-key", "", &body);
     (
         request.header("anthropic-version", "2023-06-01"),
@@ -52,45 +52,51 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
     )
 }
 
-fn messages(call: &Call, prefix: &mut Hasher) -> Vec<Value> {
-    let mut messages = Vec::new();
-    let mut push = |prefix: &mut Hasher, role: &str, blocks: Vec<Value>| {
-        blocks.iter().for_each(|block| prefix.update(format!("{role}{block}").as_bytes()));
-        push_parts(&mut messages, role, "content", blocks);
+fn messages<'a>(call: &Call<'a>, prefix: &mut Hasher) -> Turns<'a> {
+    let (mut turns, mut bytes) = (Turns::default(), Vec::new());
+    let mut push = |prefix: &mut Hasher, role: &'static str, blocks: Vec<Json<'a>>| {
+        bytes.clear();
+        for block in &blocks {
+            bytes.extend(role.as_bytes());
+            block.write_to(&mut bytes);
+        }
+        prefix.update(&bytes);
+        turns.push(role, blocks);
     };
     for (position, message) in call.request.messages.iter().enumerate() {
         match message {
             Message::User { text, images } => {
                 let images = images.iter().map(|image| {
-                    json!({ "type": "image", "source": { "type": "base64", "media_type": image.media_type, "data": image.base64 } })
+                    let source = object! { "type": "base64", "media_type": &image.media_type, "data": &image.base64 };
+                    object! { "type": "image", "source": source }
                 });
                 push(prefix, "user", images.chain(text_block(text)).collect());
             }
             Message::Assistant { answer, outputs } => {
                 let ids = call.call_ids(answer, position);
                 let blocks = match call.native(answer).filter(|native| native.prefix == prefix.clone().finalize()) {
-                    Some(native) => native.blocks.clone(),
+                    Some(native) => native.blocks.iter().map(Json::Kept).collect(),
                     None => {
                         let uses = answer.tool_calls.iter().zip(&ids).map(|(tool, id)| {
-                            json!({ "type": "tool_use", "id": id, "name": tool.name, "input": arguments(tool) })
+                            object! { "type": "tool_use", "id": id.clone(), "name": &tool.name, "input": arguments(tool) }
                         });
                         text_block(&answer.text).into_iter().chain(uses).collect()
                     }
                 };
                 push(prefix, "assistant", blocks);
-                let results = outputs.iter().zip(&ids).map(|(output, id)| {
-                    json!({ "type": "tool_result", "tool_use_id": id, "content": output.text, "is_error": !output.ok })
+                let results = outputs.iter().zip(ids).map(|(output, id)| {
+                    object! { "type": "tool_result", "tool_use_id": id, "content": &output.text, "is_error": !output.ok }
                 });
                 push(prefix, "user", results.collect());
             }
         }
     }
-    messages
+    turns
 }
 
 /// The API rejects a text block that is blank.
-fn text_block(text: &str) -> Option<Value> {
-    (!text.trim().is_empty()).then(|| json!({ "type": "text", "text": text }))
+fn text_block(text: &str) -> Option<Json<'_>> {
+    (!text.trim().is_empty()).then(|| object! { "type": "text", "text": text })
 }
 
 #[derive(Deserialize)]

@@ -3,94 +3,95 @@
 //! Some servers demand their reasoning fields back and others reject them, so a server gets back just the
 //! fields that it sent, and `reasoning` (which is only for show) never.
 
-use std::ops::ControlFlow;
+use std::{borrow::Cow, ops::ControlFlow};
 
 use reqwest::{Client, RequestBuilder};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    Call, Decoder, Draft, append, arguments, data_url, draft::parse_arguments, object, parse, text_of, unless_empty,
+    Call, Decoder, Draft, append, arguments_as_text, data_url,
+    draft::parse_arguments,
+    json::{Json, object},
+    parse, text_of,
 };
 use crate::{Answer, Error, Image, Message, Stop, Usage};
 
 pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
-    let tools = unless_empty(call.request.tools.iter().map(|tool| {
-        json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": tool.parameters } })
-    }));
-    let body = object([
-        ("model", call.model.name.as_str().into()),
-        ("stream", true.into()),
-        ("stream_options", json!({ "include_usage": true })),
-        ("tools", tools),
-        ("messages", messages(call).into()),
-    ]);
+    let tools = call.request.tools.iter().map(|tool| {
+        let function = object! { "name": &tool.name, "description": &tool.description, "parameters": &tool.parameters };
+        object! { "type": "function", "function": function }
+    });
+    let body = object! {
+        "model": &call.model.name,
+        "stream": true,
+        "stream_options": object! { "include_usage": true },
+        "tools": Json::unless_empty(tools),
+        "messages": messages(call),
+    };
     (
         call.post(client, call.url(None, &["chat", "completions"]), "authorization", "Bearer ", &body),
         Box::new(Events::default()),
     )
 }
 
-fn messages(call: &Call) -> Vec<Value> {
-    let mut messages = vec![json!({ "role": "system", "content": call.request.system })];
+fn messages<'a>(call: &Call<'a>) -> Vec<Json<'a>> {
+    let (mut messages, mut said) = (vec![object! { "role": "system", "content": call.request.system }], Vec::new());
     for (position, message) in call.request.messages.iter().enumerate() {
         match message {
-            Message::User { text, images } => push_user(&mut messages, text, images),
+            Message::User { text, images } => said.push((&**text, *images)),
             Message::Assistant { answer, outputs } => {
                 let ids = call.call_ids(answer, position);
-                messages.push(assistant(call, answer, &ids));
-                let results = outputs.iter().zip(&ids);
+                messages.extend(user(&said).into_iter().chain([assistant(call, answer, &ids)]));
+                said.clear();
+                let results = outputs.iter().zip(ids);
                 messages.extend(
-                    results.map(|(output, id)| json!({ "role": "tool", "tool_call_id": id, "content": output.text })),
+                    results.map(|(output, id)| object! { "role": "tool", "tool_call_id": id, "content": &output.text }),
                 );
             }
         }
     }
+    messages.extend(user(&said));
     messages
 }
 
 /// Many chat templates need the roles to alternate, so user messages in a row become one.
-fn push_user(messages: &mut Vec<Value>, text: &str, images: &[Image]) {
-    let text_part = |text: &str| (!text.is_empty()).then(|| json!({ "type": "text", "text": text }));
-    let earlier = messages.pop_if(|last| last["role"] == "user").map(|mut last| last["content"].take());
-    let content = match earlier {
-        None if images.is_empty() => text.into(),
-        Some(Value::String(earlier)) if images.is_empty() => format!("{earlier}\n\n{text}").into(),
-        earlier => {
-            let earlier = match earlier {
-                Some(Value::Array(parts)) => parts,
-                other => other.as_ref().and_then(Value::as_str).and_then(text_part).into_iter().collect(),
-            };
-            let images =
-                images.iter().map(|image| json!({ "type": "image_url", "image_url": { "url": data_url(image) } }));
-            earlier.into_iter().chain(text_part(text)).chain(images).collect()
-        }
+fn user<'a>(said: &[(&'a str, &[Image])]) -> Option<Json<'a>> {
+    let parts = |(text, images): &(&'a str, &[Image])| {
+        let images =
+            images.iter().map(|image| object! { "type": "image_url", "image_url": object! { "url": data_url(image) } });
+        (!text.is_empty())
+            .then(|| object! { "type": "text", "text": *text })
+            .into_iter()
+            .chain(images)
+            .collect::<Vec<_>>()
     };
-    messages.push(object([("role", "user".into()), ("content", content)]));
+    let content: Json = match said {
+        [] => return None,
+        [(text, [])] => (*text).into(),
+        _ if said.iter().all(|(_, images)| images.is_empty()) => {
+            said.iter().map(|(text, _)| *text).collect::<Vec<_>>().join("\n\n").into()
+        }
+        _ => Json::List(said.iter().flat_map(parts).collect()),
+    };
+    Some(object! { "role": "user", "content": content })
 }
 
 /// The native blocks are the message's own extra fields, and then each call's `extra_content`.
-fn assistant(call: &Call, answer: &Answer, ids: &[std::borrow::Cow<str>]) -> Value {
-    let extra =
-        |index: usize| call.native(answer).and_then(|native| native.blocks.get(index)).cloned().unwrap_or_default();
+fn assistant<'a>(call: &Call, answer: &'a Answer, ids: &[Cow<'a, str>]) -> Json<'a> {
+    let extra = |index: usize| call.native(answer)?.blocks.get(index);
     let calls = answer.tool_calls.iter().zip(ids).enumerate().map(|(index, (tool, id))| {
-        let function = json!({ "name": tool.name, "arguments": arguments(tool).to_string() });
-        object([
-            ("id", id.as_ref().into()),
-            ("type", "function".into()),
-            ("function", function),
-            ("extra_content", extra(index + 1)),
-        ])
+        let function = object! { "name": &tool.name, "arguments": arguments_as_text(tool) };
+        object! { "id": id.clone(), "type": "function", "function": function, "extra_content": extra(index + 1) }
     });
-    let mut fields = extra(0);
-    let mut take = |name| fields.get_mut(name).map(Value::take).unwrap_or_default();
-    object([
-        ("role", "assistant".into()),
-        ("content", answer.text.as_str().into()),
-        ("reasoning_content", take("reasoning_content")),
-        ("reasoning_details", take("reasoning_details")),
-        ("tool_calls", unless_empty(calls)),
-    ])
+    let field = |name| extra(0)?.get(name);
+    object! {
+        "role": "assistant",
+        "content": &answer.text,
+        "reasoning_content": field("reasoning_content"),
+        "reasoning_details": field("reasoning_details"),
+        "tool_calls": Json::unless_empty(calls),
+    }
 }
 
 #[derive(Deserialize)]
@@ -252,9 +253,13 @@ impl Decoder for Events {
     }
 
     fn finish(self: Box<Self>, draft: &mut Draft) {
-        let details = unless_empty(self.reasoning_details);
-        let mut blocks =
-            vec![object([("reasoning_content", self.reasoning_content.into()), ("reasoning_details", details)])];
+        let details = Some(self.reasoning_details).filter(|details| !details.is_empty());
+        let fields = [
+            ("reasoning_content", self.reasoning_content.map(Value::from)),
+            ("reasoning_details", details.map(Value::from)),
+        ];
+        let mut blocks: Vec<Value> =
+            vec![fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()];
         for call in self.calls.into_iter().filter(|call| !call.name.is_empty()) {
             draft.call(&call.id, &call.name, parse_arguments(&call.arguments));
             blocks.push(call.extra_content);
@@ -267,6 +272,8 @@ impl Decoder for Events {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;

@@ -6,7 +6,11 @@ use reqwest::{Client, RequestBuilder};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Call, Decoder, Draft, append, arguments, object, parse, push_parts, text_of, unless_empty};
+use super::{
+    Call, Decoder, Draft, append, arguments,
+    json::{Json, Turns, object},
+    parse, text_of,
+};
 use crate::{Answer, Error, Message, Stop, Usage};
 
 const SIGNATURE: &str = "thoughtSignature";
@@ -16,66 +20,72 @@ const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 
 pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
     let request = call.request;
-    let declarations = unless_empty(request.tools.iter().map(
-        |tool| json!({ "name": tool.name, "description": tool.description, "parametersJsonSchema": tool.parameters }),
-    ));
-    let body = object([
-        ("systemInstruction", text_part(request.system).map(|part| json!({ "parts": [part] })).into()),
-        ("tools", (!declarations.is_null()).then(|| vec![object([("functionDeclarations", declarations)])]).into()),
-        ("contents", contents(call).into()),
-    ]);
+    let declarations = Json::unless_empty(request.tools.iter().map(|tool| {
+        object! { "name": &tool.name, "description": &tool.description, "parametersJsonSchema": &tool.parameters }
+    }));
+    let body = object! {
+        "systemInstruction": text_part(request.system).map(|part| object! { "parts": vec![part] }),
+        "tools": declarations.map(|declarations| vec![object! { "functionDeclarations": declarations }]),
+        "contents": contents(call).into_list("parts"),
+    };
     let name = call.model.name.trim_start_matches("models/");
     let mut url = call.url(Some("v1beta"), &["models", &format!("{name}:streamGenerateContent")]);
     url.query_pairs_mut().append_pair("alt", "sse");
     (call.post(client, url, "x-goog-api-key", "", &body), Box::new(Events::default()))
 }
 
-fn contents(call: &Call) -> Vec<Value> {
-    let mut contents = Vec::new();
+fn contents<'a>(call: &Call<'a>) -> Turns<'a> {
+    let mut contents = Turns::default();
     let mut follows_results = false;
     for message in call.request.messages {
         match message {
             Message::User { text, images } => {
-                let images = images
-                    .iter()
-                    .map(|image| json!({ "inlineData": { "mimeType": image.media_type, "data": image.base64 } }));
+                let images = images.iter().map(|image| {
+                    object! { "inlineData": object! { "mimeType": &image.media_type, "data": &image.base64 } }
+                });
                 // The content that answers calls holds nothing else.
                 if std::mem::take(&mut follows_results) {
-                    contents.push(json!({ "role": "user", "parts": [] }));
+                    contents.0.push(("user", Vec::new()));
                 }
-                push_parts(&mut contents, "user", "parts", images.chain(text_part(text)).collect());
+                contents.push("user", images.chain(text_part(text)).collect());
             }
             Message::Assistant { answer, outputs } => {
-                let parts = call.native(answer).map_or_else(|| neutral_parts(answer), |native| native.blocks.clone());
-                let calls = parts.iter().filter_map(|part| part.get("functionCall"));
-                let results: Vec<_> = calls
-                    .zip(outputs)
-                    .map(|(call, output)| {
-                        let response = json!({ if output.ok { "output" } else { "error" }: output.text });
-                        let fields =
-                            [("id", call["id"].clone()), ("name", call["name"].clone()), ("response", response)];
-                        object([("functionResponse", object(fields))])
-                    })
-                    .collect();
+                let (parts, calls): (_, Vec<(Json, Json)>) = match call.native(answer) {
+                    Some(native) => {
+                        let calls = native.blocks.iter().filter_map(|part| part.get("functionCall"));
+                        let named = calls.map(|call| (call.get("id").into(), call.get("name").into()));
+                        (native.blocks.iter().map(Json::Kept).collect(), named.collect())
+                    }
+                    None => {
+                        let named = answer.tool_calls.iter().map(|call| (Json::Absent, Json::from(&call.name)));
+                        (neutral_parts(answer), named.collect())
+                    }
+                };
+                let results = calls.into_iter().zip(outputs).map(|((id, name), output)| {
+                    let outcome = if output.ok { "output" } else { "error" };
+                    let response = object! { "id": id, "name": name, "response": object! { outcome: &output.text } };
+                    object! { "functionResponse": response }
+                });
+                let results: Vec<_> = results.collect();
                 follows_results = !results.is_empty();
-                push_parts(&mut contents, "model", "parts", parts);
-                push_parts(&mut contents, "user", "parts", results);
+                contents.push("model", parts);
+                contents.push("user", results);
             }
         }
     }
     contents
 }
 
-fn neutral_parts(answer: &Answer) -> Vec<Value> {
+fn neutral_parts(answer: &Answer) -> Vec<Json<'_>> {
     let calls = answer.tool_calls.iter().enumerate().map(|(index, call)| {
-        let call = json!({ "name": call.name, "args": arguments(call) });
-        object([("functionCall", call), (SIGNATURE, (index == 0).then_some(FOREIGN_SIGNATURE).into())])
+        let call = object! { "name": &call.name, "args": arguments(call) };
+        object! { "functionCall": call, SIGNATURE: (index == 0).then_some(FOREIGN_SIGNATURE) }
     });
     text_part(&answer.text).into_iter().chain(calls).collect()
 }
 
-fn text_part(text: &str) -> Option<Value> {
-    (!text.trim().is_empty()).then(|| json!({ "text": text }))
+fn text_part(text: &str) -> Option<Json<'_>> {
+    (!text.trim().is_empty()).then(|| object! { "text": text })
 }
 
 #[derive(Default, Deserialize)]

@@ -7,16 +7,18 @@ mod chat;
 mod counts;
 mod draft;
 mod gemini;
+mod json;
 mod responses;
 
 use std::{borrow::Cow, ops::ControlFlow};
 
 use reqwest::{Client, RequestBuilder};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use url::Url;
 
 pub(crate) use self::draft::Draft;
+use self::json::Json;
 use crate::{Answer, Error, Image, Model, Request, ToolCall, conversation::Native};
 
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +77,7 @@ impl Call<'_> {
     }
 
     /// A POST that carries the key, if there is one, in `header`.
-    fn post(&self, client: &Client, url: Url, header: &str, prefix: &str, body: &Value) -> RequestBuilder {
+    fn post(&self, client: &Client, url: Url, header: &str, prefix: &str, body: &Json) -> RequestBuilder {
         let request = client.post(url).json(body);
         match &self.model.key {
             Some(key) => request.header(header, format!("{prefix}{}", key.secret)),
@@ -100,8 +102,12 @@ impl Call<'_> {
 }
 
 /// A call's arguments as an object, even if the model sent something else and was told so.
-fn arguments(call: &ToolCall) -> Value {
-    if call.arguments.is_object() { call.arguments.clone() } else { json!({}) }
+fn arguments(call: &ToolCall) -> Json<'_> {
+    if call.arguments.is_object() { Json::Kept(&call.arguments) } else { Json::Object(Vec::new()) }
+}
+
+fn arguments_as_text(call: &ToolCall) -> String {
+    if call.arguments.is_object() { call.arguments.to_string() } else { "{}".into() }
 }
 
 fn data_url(image: &Image) -> String {
@@ -124,24 +130,4 @@ fn append(block: &mut Value, field: &str, more: &str) {
 
 fn text_of<'a>(block: &'a Value, field: &str) -> &'a str {
     block[field].as_str().unwrap_or_default()
-}
-
-/// Adds parts to the last message if it has this role, since several providers want the roles to alternate.
-fn push_parts(messages: &mut Vec<Value>, role: &str, field: &str, mut parts: Vec<Value>) {
-    match messages.last_mut().filter(|last| last["role"] == role).and_then(|last| last[field].as_array_mut()) {
-        Some(earlier) => earlier.append(&mut parts),
-        None if parts.is_empty() => {}
-        None => messages.push(object([("role", role.into()), (field, parts.into())])),
-    }
-}
-
-/// An object that takes over its values, where `json!` would copy them.
-fn object<const N: usize>(fields: [(&str, Value); N]) -> Value {
-    fields.into_iter().filter(|(_, value)| !value.is_null()).collect()
-}
-
-/// A list, or null (which [`object`] leaves out) in place of an empty one.
-fn unless_empty(items: impl IntoIterator<Item = Value>) -> Value {
-    let items: Vec<_> = items.into_iter().collect();
-    if items.is_empty() { Value::Null } else { items.into() }
 }

@@ -4,67 +4,72 @@ use std::ops::ControlFlow;
 
 use reqwest::{Client, RequestBuilder};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::{
-    Call, Decoder, Draft, arguments, chat::Counts, data_url, draft::parse_arguments, object, parse, text_of,
-    unless_empty,
+    Call, Decoder, Draft, arguments_as_text,
+    chat::Counts,
+    data_url,
+    draft::parse_arguments,
+    json::{Json, object},
+    parse, text_of,
 };
 use crate::{Error, Message, Stop};
 
 pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
     let request = call.request;
     // Without `strict: false` the API makes every optional argument required.
-    let tools = unless_empty(request.tools.iter().map(|tool| {
-        json!({ "type": "function", "name": tool.name, "description": tool.description, "parameters": tool.parameters, "strict": false })
-    }));
+    let tools = request.tools.iter().map(|tool| {
+        object! {
+            "type": "function", "name": &tool.name, "description": &tool.description, "parameters": &tool.parameters,
+            "strict": false,
+        }
+    });
     // Models that do not reason reject a request for encrypted reasoning.
     let reasons = !["gpt-3", "gpt-4", "chatgpt"].iter().any(|family| call.model.name.starts_with(family));
-    let body = object([
-        ("model", call.model.name.as_str().into()),
-        ("stream", true.into()),
-        ("store", false.into()),
-        ("include", reasons.then(|| vec!["reasoning.encrypted_content"]).into()),
-        ("prompt_cache_key", request.cache_key.into()),
-        ("instructions", request.system.into()),
-        ("tools", tools),
-        ("input", input(call).into()),
-    ]);
+    let body = object! {
+        "model": &call.model.name,
+        "stream": true,
+        "store": false,
+        "include": reasons.then(|| vec![Json::from("reasoning.encrypted_content")]),
+        "prompt_cache_key": request.cache_key,
+        "instructions": request.system,
+        "tools": Json::unless_empty(tools),
+        "input": input(call),
+    };
     (call.post(client, call.url(None, &["responses"]), "authorization", "Bearer ", &body), Box::new(Events::default()))
 }
 
-fn input(call: &Call) -> Vec<Value> {
+fn input<'a>(call: &Call<'a>) -> Vec<Json<'a>> {
     let mut items = Vec::new();
     for (position, message) in call.request.messages.iter().enumerate() {
         match message {
             Message::User { text, images } => {
                 let images = images
                     .iter()
-                    .map(|image| json!({ "type": "input_image", "image_url": data_url(image), "detail": "auto" }));
-                let text = (!text.is_empty()).then(|| json!({ "type": "input_text", "text": text }));
-                items.push(object([
-                    ("type", "message".into()),
-                    ("role", "user".into()),
-                    ("content", images.chain(text).collect()),
-                ]));
+                    .map(|image| object! { "type": "input_image", "image_url": data_url(image), "detail": "auto" });
+                let text = (!text.is_empty()).then(|| object! { "type": "input_text", "text": &**text });
+                items
+                    .push(object! { "type": "message", "role": "user", "content": Vec::from_iter(images.chain(text)) });
             }
             Message::Assistant { answer, outputs } => {
                 let ids = call.call_ids(answer, position);
                 if let Some(native) = call.native(answer) {
-                    items.extend(native.blocks.iter().cloned());
+                    items.extend(native.blocks.iter().map(Json::Kept));
                 } else {
-                    let content = json!([{ "type": "output_text", "text": answer.text }]);
+                    let content = vec![object! { "type": "output_text", "text": &answer.text }];
                     items.extend(
                         (!answer.text.is_empty())
-                            .then(|| json!({ "type": "message", "role": "assistant", "content": content })),
+                            .then(|| object! { "type": "message", "role": "assistant", "content": content }),
                     );
                     items.extend(answer.tool_calls.iter().zip(&ids).map(|(tool, id)| {
-                        json!({ "type": "function_call", "call_id": id, "name": tool.name, "arguments": arguments(tool).to_string() })
+                        let arguments = arguments_as_text(tool);
+                        object! { "type": "function_call", "call_id": id.clone(), "name": &tool.name, "arguments": arguments }
                     }));
                 }
-                let results = outputs.iter().zip(&ids);
+                let results = outputs.iter().zip(ids);
                 items.extend(results.map(
-                    |(output, id)| json!({ "type": "function_call_output", "call_id": id, "output": output.text }),
+                    |(output, id)| object! { "type": "function_call_output", "call_id": id, "output": &output.text },
                 ));
             }
         }

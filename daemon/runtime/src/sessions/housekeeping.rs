@@ -1,6 +1,6 @@
 //! Work over many sessions: searching and pruning.
 
-use std::{cmp::Reverse, collections::HashSet, pin::pin};
+use std::{cmp::Reverse, collections::HashSet, pin::pin, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
@@ -37,11 +37,11 @@ impl Sessions {
         words: &[String],
         limit: usize,
     ) -> Result<Vec<Hit>> {
-        let words: Vec<_> = words.iter().map(|word| word.to_lowercase()).collect();
+        let words: Arc<[_]> = words.iter().map(|word| word.to_lowercase()).collect();
         let mut hits = Vec::new();
         for mount in mounts {
             let sessions = index::summaries(&self.store, Range::new(index::by_age(mount, scope)));
-            let searches = sessions.map_ok(|session| self.search_one(session, &words)).try_buffered(8);
+            let searches = sessions.map_ok(|session| self.search_one(session, words.clone())).try_buffered(8);
             hits.append(&mut searches.try_filter_map(future::ok).take(limit).try_collect::<Vec<_>>().await?);
         }
         hits.sort_by_key(|hit| Reverse(hit.session.updated_at));
@@ -49,19 +49,19 @@ impl Sessions {
         Ok(hits)
     }
 
-    async fn search_one(&self, session: Summary, words: &[String]) -> Result<Option<Hit>> {
-        let events = match self.store.read_log::<Event>(&log_name(&session)).await {
+    async fn search_one(&self, session: Summary, words: Arc<[String]>) -> Result<Option<Hit>> {
+        let look = move |event: Event| match &event.kind {
+            Kind::User(message) => Some((event.seq, excerpt(&message.text, &words)?)),
+            Kind::Assistant { answer, .. } => Some((event.seq, excerpt(&answer.text, &words)?)),
+            _ => None,
+        };
+        let found = match self.store.find_in_log(&log_name(&session), look).await {
             Err(error @ roost_store::Error::Damaged(_)) => {
                 tracing::warn!("session {} was left out of a search: {error}", session.id);
                 return Ok(None);
             }
-            events => events?,
+            found => found?,
         };
-        let found = events.iter().find_map(|event| match &event.kind {
-            Kind::User(message) => Some((event.seq, excerpt(&message.text, words)?)),
-            Kind::Assistant { answer, .. } => Some((event.seq, excerpt(&answer.text, words)?)),
-            _ => None,
-        });
         Ok(found.map(|(seq, excerpt)| Hit { session, seq, excerpt }))
     }
 

@@ -89,7 +89,7 @@ impl Sessions {
         self.cache.lock().keep(session);
     }
 
-    async fn open(&self, id: &str) -> Result<Arc<Session>> {
+    pub(crate) async fn open(&self, id: &str) -> Result<Arc<Session>> {
         let session = self.session(id);
         detached(async move { session.lock().await.map(|_| session.clone()) }).await
     }

@@ -200,8 +200,10 @@ impl Sessions {
         let (session, turn) =
             id.split_once('-').map_or((id, None), |(session, turn)| (session, Some(turn.parse().unwrap_or(0))));
         let session = self.find(session).await?;
-        let events = self.events(&session.id).await?;
-        let turn = turn.or_else(|| Some(events.iter().rfind(|event| is_start(event))?.seq)).filter(|turn| *turn > 0);
-        Trace::of(&session, &events, turn.ok_or_else(unknown)?).ok_or_else(unknown)
+        let found = self.open(&session.id).await?.view(|view| {
+            let turn = turn.or_else(|| Some(view.events.iter().rfind(|event| is_start(event))?.seq));
+            Trace::of(&session, &view.events, turn.filter(|turn| *turn > 0)?)
+        });
+        found.ok_or_else(unknown)
     }
 }
