@@ -41,6 +41,7 @@ fn completion_knows_flags_mounts_agents_sessions_integrations_and_tools() {
     world.set("ROOST_COMPLETE", "fish");
     for (line, wanted) in [
         ("dev --allow-o", "--allow-origin\t"),
+        ("dev no", "notes/"),
         ("logs n", "notes\t"),
         ("chat --agent d", "default"),
         ("sessions show ''", &format!("{session}\thello")),

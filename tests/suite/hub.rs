@@ -313,7 +313,7 @@ fn in_the_foreground_a_hub_and_its_daemon_end_together() {
     let world = World::new();
     let start = || {
         let running = Running::start(&mut world.program(ROOST, "hub start --foreground --listen 127.0.0.1:0"));
-        running.wait_for("The hub is running");
+        running.wait_for("The hub is running").wait_for("is ready");
         running
     };
     let mut hub = start();

@@ -210,10 +210,9 @@ impl Load {
         let chats = promises.iter().filter(|promise| goes_on && matches!(promise.work, Work::Turn | Work::Message));
         for id in chats.map(|promise| &promise.id).collect::<BTreeSet<_>>() {
             let (_, answer) = self.agent.send("POST /chat/sync", json!({"message": "go on", "session_id": id}));
-            faults.extend(
-                (!answer["response"].as_str().is_some_and(|said| said.ends_with("go on")))
-                    .then(|| format!("stuck: {id}: {answer}")),
-            );
+            // Messages that were waiting go to the model with this one, and it repeats only the start of them all.
+            let is_answered = answer["response"].as_str().is_some_and(|said| said.starts_with("echo: "));
+            faults.extend((!is_answered || answer["reason"] != "model_stop").then(|| format!("stuck: {id}: {answer}")));
         }
         wait_until("the last edit is served", || {
             self.agent.result("send", json!({}))["result"] == self.edit.load(SeqCst)

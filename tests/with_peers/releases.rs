@@ -29,7 +29,7 @@ fn later(by: u8) -> String {
 impl Location {
     fn new() -> Self {
         let (mut world, port) = (World::new(), free_port());
-        world.set("PATH", &std::env::var("PATH").unwrap()).set("GZIP_LEVEL", "1");
+        world.set("PATH", std::env::var("PATH").unwrap()).set("GZIP_LEVEL", "1");
         let serving = format!("-m http.server {port} --bind 127.0.0.1 --directory site");
         let server = Running::start(&mut world.program("python3", &serving));
         wait_until("the location answers", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());

@@ -2,7 +2,7 @@
 
 use std::{env, time::Duration};
 
-use clap::{Arg, Command, ValueEnum};
+use clap::{Arg, Command, ValueEnum, ValueHint};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell, env::Shells};
 use roost_proto::{Empty, Home, ListSessionsRequest, ListToolsRequest};
 
@@ -43,17 +43,29 @@ pub fn answer_shell() {
     let knowing = |command: Command, path: &str| {
         command.mut_args(|argument| match Names::of(path, &argument) {
             Some(names) => argument.add(ArgValueCandidates::new(move || names.candidates())),
+            None if takes_a_path(&argument) => argument.value_hint(ValueHint::AnyPath),
             None => argument,
         })
     };
     CompleteEnv::with_factory(|| manual::for_each_below(Cli::grammar(), &knowing)).var(VARIABLE).complete();
 }
 
+fn takes_a_path(argument: &Arg) -> bool {
+    argument.get_value_names().unwrap_or_default().iter().any(|name| ["DIR", "FILE", "PATH"].contains(&name.as_str()))
+}
+
 /// The value of a flag on the line that is being completed.
 fn typed(flag: &str) -> Option<String> {
     let words: Vec<_> = env::args_os().filter_map(|word| word.into_string().ok()).collect();
     let joined = || words.iter().find_map(|word| word.strip_prefix(flag)?.strip_prefix('='));
-    words.iter().skip_while(|word| *word != flag).map(String::as_str).nth(1).or_else(joined).map(Into::into)
+    words
+        .iter()
+        .skip_while(|word| *word != flag)
+        .map(String::as_str)
+        .filter(|word| *word != "=")
+        .nth(1)
+        .or_else(joined)
+        .map(Into::into)
 }
 
 impl Names {

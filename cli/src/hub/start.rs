@@ -7,7 +7,7 @@ use crate::{
     commands::logs,
     daemon,
     error::{Error, Result},
-    output::Output,
+    output::{self, Output},
 };
 
 #[derive(clap::Args)]
@@ -71,10 +71,15 @@ pub async fn run(out: Output, args: Args) -> Result {
         allow_private: args.allow_private,
         own_host: args.own_host,
     };
+    let (began, has_lost_url) =
+        (jiff::Timestamp::now(), request.database_url.is_none() && caller::variable("ROOST_DATABASE_URL").is_some());
     let (home, signals) = (Home::from_env()?, args.foreground.then(Signals::catch).transpose()?);
     let (daemon, child) = daemon::start(&home, false).await?;
     let starting = async {
         let status = daemon.hub().start(request).await?.into_inner();
+        if has_lost_url && !status.shared {
+            output::warn("ROOST_DATABASE_URL is not used without --vault-key, so this hub keeps its own data");
+        }
         out.result(&status, || super::admin::describe(&status))
     };
     let Some(mut signals) = signals else { return starting.await };
@@ -82,7 +87,13 @@ pub async fn run(out: Output, args: Args) -> Result {
         return Err(Error::new("--foreground needs a daemon of its own")
             .hint("stop the one that runs with `roost daemon stop`"));
     }
-    let mut log = LogsRequest { mount: None, follow: true, lines: 0, level: Level::Info.into(), after: None };
+    let mut log = LogsRequest {
+        mount: None,
+        follow: true,
+        lines: u32::MAX,
+        level: Level::Info.into(),
+        after: Some(began.into()),
+    };
     let serving = async {
         starting.await?;
         logs::print_lines(out, &daemon, &mut log).await

@@ -114,7 +114,7 @@ impl Installed {
             Manager::Launchd => self.launchctl(&["print", &self.domain()]),
         };
         answered.map_err(|error| {
-            error.hint("roost needs no service: any command starts the daemon. `--write-to DIR` only writes the files")
+            error.hint("where none runs, have a supervisor keep `roost dev --foreground` going. `--write-to DIR` only writes the files")
         })
     }
 

@@ -16,6 +16,7 @@ use crate::{
 
 /// `roost` is replaced last, so that an upgrade which a crash has cut short is still due.
 const PROGRAMS: [&str; 2] = ["roostd", "roost"];
+const STAGING: &str = ".roost-upgrade-";
 
 pub struct Installed {
     bin: PathBuf,
@@ -69,8 +70,10 @@ impl Installed {
         }
         let lock = File::open(&bin)?;
         lock.try_lock().map_err(|_| Error::new("another upgrade is under way"))?;
-        let staging =
-            TempDir::with_prefix_in(".roost-upgrade-", &bin).cannot(format_args!("write to {}", bin.display()))?;
+        let of_earlier_ones =
+            bin.read_dir()?.flatten().filter(|entry| entry.file_name().to_string_lossy().starts_with(STAGING));
+        of_earlier_ones.for_each(|entry| _ = fs::remove_dir_all(entry.path()));
+        let staging = TempDir::with_prefix_in(STAGING, &bin).cannot(format_args!("write to {}", bin.display()))?;
         Ok(Self { bin, staging, _only_upgrade: lock })
     }
 
@@ -89,7 +92,7 @@ impl Installed {
     }
 
     /// Puts the staged programs in place and restarts the daemon, or goes back to the old ones.
-    pub fn replace_with(&self, version: &str) -> Result {
+    pub fn replace_with(mut self, version: &str) -> Result {
         let (new, old) = (self.staging().join("bin"), self.staging().join("before"));
         fs::create_dir(&old)?;
         for name in PROGRAMS {
@@ -104,7 +107,9 @@ impl Installed {
             fs::hard_link(&current, &kept).cannot(format_args!("keep {}", current.display()))?;
         }
         if let Err(why) = self.put(&new).cannot("replace the programs").and_then(|()| self.restart()) {
-            self.put(&old).cannot(format_args!("put the old programs back after this: {why}"))?;
+            let restored = self.put(&old);
+            self.staging.disable_cleanup(restored.is_err());
+            restored.cannot(format_args!("put the old programs back from {}, after this: {why}", old.display()))?;
             let failed = Error::new(format!("roost {version} did not come up, so the old version is back: {why}"));
             return Err(match self.restart() {
                 Ok(()) => failed,

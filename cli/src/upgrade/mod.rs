@@ -3,6 +3,7 @@
 mod installed;
 
 use roost_proto::{Empty, Release, ReleaseLocation, ReleaseRequest, VERSION};
+use semver::Version;
 use serde_json::json;
 
 use self::installed::Installed;
@@ -51,21 +52,30 @@ pub async fn run(out: Output, Args { to, force, from, key, proof }: Args) -> Res
     }
 }
 
+/// Than this program, which is replaced last and so may be behind the daemon.
+fn is_newer(version: &str) -> bool {
+    version.parse::<Version>().ok() > VERSION.parse().ok()
+}
+
 async fn upgrade(out: Output, to: Option<String>, force: bool) -> Result {
     let (installed, daemon) = (Installed::claim()?, Daemon::connect().await?);
     let mut request = ReleaseRequest { version: to, dir: String::new(), caller: Some(caller::caller()?) };
     let found = daemon.releases().find(request.clone()).await?.into_inner();
-    let is_due = found.version() != VERSION && (found.is_newer || request.version.is_some());
     let version = found.version().to_owned();
-    if !is_due && !force {
+    let is_due = if version == VERSION { force } else { is_newer(&version) || request.version.is_some() };
+    if !is_due {
+        let flag = if version == VERSION { "--force".into() } else { format!("--to {version}") };
         let human =
-            || format!("roost {VERSION} is in use, and the release is {version}; --force installs it all the same");
+            || format!("roost {VERSION} is in use, and the release is {version}; {flag} installs it all the same");
         return out.result(&json!({"version": VERSION, "previous": null}), human);
     }
     output::note(format_args!("Fetching roost {version}"));
     (request.version, request.dir) = (found.version, installed.staging().display().to_string());
     daemon.releases().fetch(request).await?;
     drop(daemon);
+    // From here a signal ends only the restart, which then counts as failed.
+    let _held = caller::Signals::catch()?;
+    output::note("Restarting the daemon on it, once its turns have ended");
     installed.replace_with(&version)?;
     out.result(&json!({"version": version, "previous": VERSION}), || {
         format!("roost {version} is running, in place of {VERSION}")
@@ -75,7 +85,9 @@ async fn upgrade(out: Output, to: Option<String>, force: bool) -> Result {
 /// It waits for no network, and says nothing where no location is set.
 pub async fn note_newer(daemon: &Daemon) {
     let known = daemon.releases().known(caller::caller().unwrap_or_default()).await.map(tonic::Response::into_inner);
-    if let Ok(Release { version: Some(version), is_newer: true }) = known {
+    if let Ok(Release { version: Some(version) }) = known
+        && is_newer(&version)
+    {
         output::note(format_args!("roost {version} is available; `roost upgrade` installs it"));
     }
 }

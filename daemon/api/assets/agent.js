@@ -71,7 +71,8 @@ export class AgentView {
     const parts = [];
     if (model_problem) {
       const heading = el("strong", "", "There is no usable model.");
-      parts.push(el("div", "problem", heading, el("div", "plain", model_problem)));
+      const pieces = model_problem.split("`").map((piece, place) => (place % 2 ? el("code", "", piece) : piece));
+      parts.push(el("div", "problem", heading, el("div", "plain", ...pieces)));
     }
     if (problems.length > 0) {
       const heading = el("strong", "", "The last edit failed to load.");

@@ -58,6 +58,9 @@ impl Releases {
         let Some(Followed { latest, looked_at, .. }) = self.0.get(&key()).await? else { return Ok(None) };
         let this = self.clone();
         let looking = async move {
+            // Noted first, so that a location which is down is not asked at every start.
+            let note = |old: Option<Followed>| old.map(|old| Followed { looked_at: Timestamp::now(), ..old });
+            let _ = this.0.commit(Batch::new().update(key(), note)).await;
             if let Err(why) = this.find(None, &variables).await {
                 tracing::warn!("the latest release is not known: {why}");
             }

@@ -9,9 +9,11 @@ use roost_model::network::{Network, is_loopback};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
-const MAX_LIST_BYTES: usize = 1 << 20;
-const MAX_ARCHIVE_BYTES: usize = 512 << 20;
-const PATIENCE: Duration = Duration::from_mins(15);
+/// The most bytes, and the most time.
+type Bounds = (usize, Duration);
+
+const OF_LIST: Bounds = (1 << 20, Duration::from_secs(30));
+const OF_ARCHIVE: Bounds = (512 << 20, Duration::from_mins(15));
 /// What comes before the 32 bytes of an Ed25519 key in its SubjectPublicKeyInfo.
 const KEY_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
 
@@ -49,10 +51,10 @@ impl Location {
         Ok(Self { url: url.as_str().trim_end_matches('/').into(), key: key.into() })
     }
 
-    async fn get(&self, path: &str, most_bytes: usize, variables: &Variables) -> Result<Vec<u8>> {
+    async fn get(&self, path: &str, (most_bytes, patience): Bounds, variables: &Variables) -> Result<Vec<u8>> {
         let url = web_url(&format!("{}/{path}", self.url))?;
         let network = Network::to(&url, |name| variables.get(name).cloned()).following_anywhere();
-        let request = network.client().map_err(Failure::Invalid)?.get(url.clone()).timeout(PATIENCE);
+        let request = network.client().map_err(Failure::Invalid)?.get(url.clone()).timeout(patience);
         match Answer::up_to(most_bytes, request).await? {
             Answer { status, body, .. } if status.is_success() => Ok(body),
             Answer { status, .. } if status == 404 => {
@@ -64,8 +66,8 @@ impl Location {
 
     pub(crate) async fn find(&self, wanted: Option<&Version>, variables: &Variables) -> Result<Listed> {
         let dir = wanted.map_or("latest/download".into(), |version| format!("download/v{version}"));
-        let list = self.get(&format!("{dir}/SHA256SUMS"), MAX_LIST_BYTES, variables).await?;
-        let signed = self.get(&format!("{dir}/SHA256SUMS.sig"), MAX_LIST_BYTES, variables).await?;
+        let list = self.get(&format!("{dir}/SHA256SUMS"), OF_LIST, variables).await?;
+        let signed = self.get(&format!("{dir}/SHA256SUMS.sig"), OF_LIST, variables).await?;
         signature::UnparsedPublicKey::new(&signature::ED25519, &self.key).verify(&list, &signed).map_err(|_| {
             Failure::Upstream(format!("the release at {}/{dir} is not signed with the location's key", self.url))
         })?;
@@ -84,7 +86,7 @@ impl Location {
 
     pub(crate) async fn download(&self, listed: &Listed, variables: &Variables) -> Result<Vec<u8>> {
         let Listed { version, stem, checksum } = listed;
-        let archive = self.get(&format!("download/v{version}/{stem}.tar.gz"), MAX_ARCHIVE_BYTES, variables).await?;
+        let archive = self.get(&format!("download/v{version}/{stem}.tar.gz"), OF_ARCHIVE, variables).await?;
         let is_whole = hex::encode(digest::digest(&digest::SHA256, &archive)).eq_ignore_ascii_case(checksum);
         is_whole
             .then_some(archive)

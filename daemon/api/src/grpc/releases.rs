@@ -1,14 +1,14 @@
 //! `roost.v1.Releases`.
 
 use roost_gateway::{Failure, Result};
-use roost_proto::{Caller, Empty, Release, ReleaseLocation, ReleaseRequest, VERSION, releases_server};
+use roost_proto::{Caller, Empty, Release, ReleaseLocation, ReleaseRequest, releases_server};
 use roost_release::{Location, Releases, Version};
 use tonic::Request;
 
 use super::{Daemon, Reply, reply};
 
 fn release(version: Version) -> Release {
-    Release { is_newer: VERSION.parse().is_ok_and(|own: Version| version > own), version: Some(version.to_string()) }
+    Release { version: Some(version.to_string()) }
 }
 
 fn wanted(version: Option<String>) -> Result<Option<Version>> {
@@ -18,7 +18,10 @@ fn wanted(version: Option<String>) -> Result<Option<Version>> {
 
 impl Daemon {
     fn releases(&self) -> Result<Releases> {
-        Ok(Releases(self.opened()?.0.clone()))
+        let unknown = |why| {
+            Failure::Conflict(format!("{why}\nThe release location is in that store, so use `install.sh` instead."))
+        };
+        Ok(Releases(self.opened().map_err(unknown)?.0.clone()))
     }
 }
 

@@ -150,9 +150,10 @@ fn mount_table(mounts: &[Mount]) -> Markup {
             }
         }
         @for mount in mounts {
-            @for problem in mount.errors.iter().map(ToString::to_string).chain(mount.model_problem.clone()) {
+            @for problem in mount.errors.iter() {
                 div.problem { strong { (mount.name) } " " (problem) }
             }
+            @if let Some(why) = &mount.model_problem { div.callout { strong { (mount.name) } " " (said(why)) } }
         }
     }
 }
@@ -173,4 +174,9 @@ pub(super) fn session_table(sessions: &[(Option<String>, Session)], origin: &str
             td { (when(session.updated_at)) }
         } } }
     } }
+}
+
+/// A message, with what is between its backticks as code.
+pub(super) fn said(message: &str) -> Markup {
+    html! { @for (place, piece) in message.split('`').enumerate() { @if place % 2 == 1 { code { (piece) } } @else { (piece) } } }
 }

@@ -19,7 +19,7 @@ use maud::{Markup, html};
 use roost_hub::{Hub, Site, accounts::Access};
 
 use super::{Detail, guard::wants_page};
-use crate::http::console;
+use crate::http::console::{self, said};
 
 type Page = Result<Html<String>, Detail>;
 
@@ -93,11 +93,6 @@ fn new_password(label: &str, name: &str) -> Markup {
         (field(label, name, "password", "new-password"))
         label { "The same again" input type="password" autocomplete="new-password" data-repeats=(name) required; }
     }
-}
-
-/// A message, with what is between its backticks as code.
-fn said(message: &str) -> Markup {
-    html! { @for (place, piece) in message.split('`').enumerate() { @if place % 2 == 1 { code { (piece) } } @else { (piece) } } }
 }
 
 fn choice(label: &str, name: &str, options: impl IntoIterator<Item = (String, String)>, chosen: &str) -> Markup {

@@ -89,7 +89,7 @@ pub(crate) async fn session(State(hub): At, Extension(by): By, Path((org, id)): 
         p.muted { (origin(&session)) " · " (when(session.item.updated_at)) " · " code { (id) } }
         div.copy { @for said in &messages { @match said {
             Said::User { text } => p.asked { (text) },
-            Said::Assistant { text } => div.markdown { (PreEscaped(markdown::to_html(text))) },
+            Said::Assistant { text } => div.prose { (PreEscaped(markdown::to_html(text))) },
             Said::Error { text } => p.problem { (text) },
             Said::Tool { name, arguments, result, ok } => details {
                 summary { code { (name) } @if !ok { " " span.badge data-state="failed" { "failed" } } }
