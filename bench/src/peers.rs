@@ -25,6 +25,9 @@ const RUNS: usize = 11;
 /// A server works on after its last answer, which would be charged to the next.
 const PAUSE: Duration = Duration::from_millis(500);
 
+/// It gives its figure, and how many turns it took.
+type Round<'a> = &'a dyn Fn(&dyn Subject) -> Result<(f64, usize)>;
+
 pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
     let (http, roost) = (client()?, Roost::new(model)?);
     let (v1, v2) = (OpenCode::new(installed, Version::One, model)?, OpenCode::new(installed, Version::Two, model)?);
@@ -44,8 +47,7 @@ pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
     let anonymous = interleaved(1, [0, 1, 2], |at| servers[*at].anonymous_megabytes())?;
     let of_hundred = memory_after(99)?;
 
-    // A round gives its figure, and how many turns it took.
-    let rounds = |round: &dyn Fn(&dyn Subject) -> Result<(f64, usize)>| {
+    let rounds = |round: Round| {
         interleaved(ROUNDS, subjects, |subject| {
             thread::sleep(PAUSE);
             let (before, (figure, turns)) = (model.answered(), round(*subject)?);

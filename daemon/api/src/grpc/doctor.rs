@@ -82,8 +82,8 @@ impl Daemon {
             for mount in runtime.mounts().all().iter().map(|mount| wire::mount(mount)) {
                 let (subject, advice) = (format!("mount {}", mount.name), format!("see `roost logs {}`", mount.name));
                 findings.extend(mount.errors.iter().map(|why| ill(&subject, why, &advice)));
-                let advice = "choose a model with `roost model set`, or put a provider's key in its .env";
-                findings.extend(mount.model_problem.map(|why| ill(&subject, why, advice)));
+
+                findings.extend(mount.model_problem.map(|why| ill(&subject, "it has no usable model", why)));
             }
             let problems =
                 runtime.gateway().integrations.all().into_iter().filter_map(|installation| installation.problem());
