@@ -35,9 +35,9 @@ fn a_sync_of_the_file_comes_between_each_write_and_its_acknowledgement() {
     for (received, place, written, sent) in [
         (mark(Work::Turn), "store/logs/sessions", echo.as_str(), ok),
         (mark(Work::Message), "store/logs/sessions", mark(Work::Message), ok),
-        (mark(Work::Row), "store/records/db", mark(Work::Row), ok),
+        (mark(Work::Row), "store/REDO", mark(Work::Row), ok),
         (mark(Work::Tool), "store/logs/sessions", mark(Work::Tool), &format!("GET /{}", mark(Work::Tool))),
-        ("/approve HTTP", "store/records/db", "approved", ok),
+        ("/approve HTTP", "store/REDO", "approved", ok),
         ("refresh-token-2", "store/blobs/vault", "", "Bearer access-token-2"),
     ] {
         let rest = &calls

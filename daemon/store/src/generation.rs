@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use crate::{Error, Result, files, writer::Writes};
+use crate::{Error, Result, files, redo::Redo, writer::Writes};
 
 pub(crate) const FIRST: &str = "records";
 /// The file that names the generation in use, once that is not the first.
@@ -30,7 +30,8 @@ fn commits_in(db: &sled::Db) -> Result<u64> {
 }
 
 impl Generation {
-    pub fn open(store: &Path) -> Result<Self> {
+    /// With the commits that a crash has kept from sled.
+    pub fn open(store: &Path) -> Result<(Self, Redo)> {
         let read = |name: &str| files::if_found(fs::read_to_string(store.join(name)));
         let name = read(CURRENT)?.map_or(FIRST.into(), |name| name.trim().to_owned());
         let expected: u64 = read(COMMITS)?.and_then(|text| text.trim().parse().ok()).unwrap_or(0);
@@ -40,16 +41,19 @@ impl Generation {
         }
         let unreadable = |_| Error::Damaged(format!("{} cannot be read", file.display()));
         let this = std::panic::catch_unwind(|| Self::at(store, &name)).map_err(unreadable)??;
-        let found = commits_in(&this.db)?;
-        if found < expected {
-            return Err(Error::Lost { found, expected, witness: store.join(COMMITS) });
+        let (redo, missed) = Redo::open(store, commits_in(&this.db)?)?;
+        if redo.commits < expected {
+            return Err(Error::Lost { found: redo.commits, expected, witness: store.join(COMMITS) });
+        }
+        if !missed.is_empty() {
+            this.apply(&missed, redo.commits)?;
         }
         for entry in fs::read_dir(store)?.flatten() {
             if entry.file_name().to_str().is_some_and(|other| other.starts_with(FIRST) && other != name) {
                 fs::remove_dir_all(entry.path())?;
             }
         }
-        Ok(this)
+        Ok((this, redo))
     }
 
     fn at(store: &Path, name: &str) -> Result<Self> {
@@ -78,32 +82,34 @@ impl Generation {
         self.db.range::<&[u8], _>((std::ops::Bound::Excluded(after.unwrap_or(COUNT)), std::ops::Bound::Unbounded))
     }
 
-    /// The witness is written last and never synced, so it can lag but not lead.
-    pub fn commit(&self, mut batch: sled::Batch) -> Result<()> {
-        let count = commits_in(&self.db)? + 1;
-        batch.insert(COUNT, &count.to_be_bytes());
-        self.db.apply_batch(batch)?;
-        self.sync()?;
-        let _ = self.witness.write_all_at(format!("{count:20}\n").as_bytes(), 0);
+    /// The writes must be in the [`Redo`] already, since sled may keep a part of them. The count goes in last, and the
+    /// witness is never synced, so both can lag but not lead.
+    pub fn apply(&self, writes: &Writes, commits: u64) -> Result<()> {
+        for (key, value) in writes {
+            match value {
+                Some(value) => self.db.insert(key.as_bytes(), &value[..])?,
+                None => self.db.remove(key.as_bytes())?,
+            };
+        }
+        self.db.insert(COUNT, &commits.to_be_bytes())?;
+        let _ = self.witness.write_all_at(format!("{commits:20}\n").as_bytes(), 0);
         Ok(())
     }
 
-    fn sync(&self) -> Result<()> {
+    pub fn sync(&self) -> Result<()> {
         self.db.flush()?;
         Ok(self.file.sync_data()?)
     }
 
-    /// A copy with `undo` applied, which is the one in use once this returns.
-    pub fn successor(&self, store: &Path, undo: &Writes) -> Result<Self> {
+    /// A copy with `writes` applied, which is the one in use once this returns.
+    pub fn successor(&self, store: &Path, writes: &Writes, commits: u64) -> Result<Self> {
         let name = format!("{FIRST}.{}", files::random_id(8));
         let copying = || {
             let next = Self::at(store, &name)?;
             for entry in self.db.iter() {
                 entry.and_then(|(key, value)| next.db.insert(key, value))?;
             }
-            for (key, value) in undo {
-                next.db.update_and_fetch(key.as_bytes(), |_| value.clone())?;
-            }
+            next.apply(writes, commits)?;
             next.sync()?;
             files::sync_dir(store).map(|()| next).map_err(Error::from)
         };

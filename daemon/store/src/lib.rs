@@ -18,6 +18,7 @@ mod memory;
 mod postgres;
 mod range;
 mod records;
+mod redo;
 mod survey;
 mod vault;
 mod volume;

@@ -39,21 +39,21 @@ impl Logs {
 
     pub fn open<T: DeserializeOwned>(&self, name: &str) -> Result<(Log, Vec<T>)> {
         let mut all = Vec::new();
-        let log = self.read(name, |mut records| {
+        let len = self.read(name, |mut records| {
             all.append(&mut records);
             ControlFlow::Continue(())
         })?;
-        Ok((log, all))
+        Ok((Log { len, ..self.create(name) }, all))
     }
 
-    /// Gives each append's records to `visit`. The log that it returns ends where that has stopped.
+    /// Gives each append's records to `visit`, and returns how many bytes it has got through.
     pub fn read<T: DeserializeOwned>(
         &self,
         name: &str,
         mut visit: impl FnMut(Vec<T>) -> ControlFlow<()>,
-    ) -> Result<Log> {
-        let mut log = self.create(name);
-        let Some(file) = files::if_found(File::open(&log.path))? else { return Ok(log) };
+    ) -> Result<u64> {
+        let (path, mut len) = (self.create(name).path, 0);
+        let Some(file) = files::if_found(File::open(&path))? else { return Ok(0) };
         let mut reader = BufReader::with_capacity(64 << 10, file);
         let mut line = Vec::new();
         for number in 1.. {
@@ -61,13 +61,13 @@ impl Logs {
             reader.read_until(b'\n', &mut line)?;
             match payload(&line) {
                 Some(json) if visit(decode(json)?).is_break() => break,
-                Some(_) => log.len += line.len() as u64,
+                Some(_) => len += line.len() as u64,
                 // Without a newline this was the end of the file, even if a writer has added more since.
                 None if !line.ends_with(b"\n") || reader.fill_buf()?.is_empty() => break,
-                None => return Err(Error::Damaged(format!("line {number} of {} fails its check", log.path.display()))),
+                None => return Err(Error::Damaged(format!("line {number} of {} fails its check", path.display()))),
             }
         }
-        Ok(log)
+        Ok(len)
     }
 
     pub fn replace(&self, name: &str, json: &[u8]) -> Result<()> {
@@ -81,11 +81,11 @@ impl Logs {
     }
 }
 
-fn line_of(json: &[u8]) -> Vec<u8> {
+pub(crate) fn line_of(json: &[u8]) -> Vec<u8> {
     [format!("{:08x} ", crc32fast::hash(json)).as_bytes(), json, b"\n"].concat()
 }
 
-fn payload(line: &[u8]) -> Option<&[u8]> {
+pub(crate) fn payload(line: &[u8]) -> Option<&[u8]> {
     let (checksum, rest) = line.strip_suffix(b"\n")?.split_at_checked(8)?;
     let json = rest.strip_prefix(b" ")?;
     (u32::from_str_radix(str::from_utf8(checksum).ok()?, 16).ok()? == crc32fast::hash(json)).then_some(json)

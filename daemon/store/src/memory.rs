@@ -26,7 +26,7 @@ impl Memory {
 
     pub fn range<T: DeserializeOwned>(&self, range: &Range) -> Result<Page<T>> {
         let records = self.records.lock();
-        range.page(records.range(range.bounds()).map(Ok), |key, bytes| Ok((key.clone(), Some(decode(bytes)?))))
+        range.page(records.range(range.bounds()).map(Ok), |key, bytes| Ok((key.clone(), decode(bytes)?)))
     }
 
     pub fn keys(&self, prefix: &Key) -> Vec<Key> {

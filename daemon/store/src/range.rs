@@ -39,18 +39,18 @@ impl Range {
         }
     }
 
-    /// The first page of the entries within its bounds. `read` gives no item for one that has just been deleted.
+    /// The first page of the entries within its bounds.
     pub(crate) fn page<K, V, T>(
         &self,
         mut entries: impl DoubleEndedIterator<Item = Result<(K, V)>>,
-        read: impl Fn(K, V) -> Result<(Key, Option<T>)>,
+        read: impl Fn(K, V) -> Result<(Key, T)>,
     ) -> Result<Page<T>> {
         let mut items = Vec::new();
         while let Some((key, value)) =
             if self.is_reversed { entries.next_back() } else { entries.next() }.transpose()?
         {
             let (key, item) = read(key, value)?;
-            items.extend(item);
+            items.push(item);
             if items.len() == self.limit {
                 return Ok(Page { items, next: Some(Self { after: Some(key), ..self.clone() }) });
             }

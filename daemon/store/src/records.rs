@@ -10,6 +10,7 @@ use crate::{
     blob::Blobs,
     decode, files,
     generation::Generation,
+    redo::Redo,
     volume::{Item, Volume},
     writer::Writes,
 };
@@ -25,47 +26,44 @@ const SPILLED: u8 = b'@';
 const WORTH_COMPACTING: u64 = 256 << 10;
 
 pub(crate) struct Records {
+    /// Held for writing while a commit goes in, so that no reader sees a part of one.
     current: RwLock<Generation>,
     large: Blobs,
     volume: Arc<Volume>,
-    wear: Mutex<Wear>,
+    writing: Mutex<Writing>,
 }
 
-#[derive(Default)]
-struct Wear {
+struct Writing {
+    redo: Redo,
+    /// The size of sled's file when it was last synced.
+    synced_bytes: u64,
     /// How far the records have shrunk from their largest size in this generation.
     shrunk: u64,
-    /// Set once a write has failed, to what sled held before it.
+    /// Set while sled has failed and is not yet replaced, to what takes back any commit that it failed in.
     undo: Option<Writes>,
 }
 
 impl Records {
     pub fn open(volume: Arc<Volume>) -> Result<Self> {
-        let (current, large) = (Generation::open(&volume.dir)?.into(), Blobs::new(volume.dir.join("values")));
-        Ok(Self { current, large, volume, wear: Mutex::default() })
+        let ((current, redo), large) = (Generation::open(&volume.dir)?, Blobs::new(volume.dir.join("values")));
+        let writing = Writing { redo, synced_bytes: 0, shrunk: 0, undo: None }.into();
+        Ok(Self { current: current.into(), large, volume, writing })
     }
 
     fn current(&self) -> parking_lot::RwLockReadGuard<'_, Generation> {
-        self.current.read_recursive()
+        self.current.read()
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        match self.current().db.get(key)? {
-            Some(stored) => Ok(self.resolve(key, &stored)?.map(Cow::into_owned)),
-            None => Ok(None),
-        }
+        let current = self.current();
+        current.db.get(key)?.map(|stored| self.resolve(&stored).map(Cow::into_owned)).transpose()
     }
 
-    /// The value that a stored one stands for. A file that is gone was replaced since, so look again.
-    fn resolve<'a>(&self, key: &[u8], stored: &'a [u8]) -> Result<Option<Cow<'a, [u8]>>> {
-        let Some(name) = spilled_name(stored) else { return Ok(Some(stored.into())) };
-        match self.large.get(name)? {
-            Some(bytes) => Ok(Some(bytes.into())),
-            None if self.current().db.get(key)?.as_deref() == Some(stored) => {
-                Err(Error::Damaged(format!("the file of a large value, {name}, is missing")))
-            }
-            None => Ok(self.get(key)?.map(Cow::Owned)),
-        }
+    /// The value that a stored one stands for. Its file stays for as long as `current` is held.
+    fn resolve<'a>(&self, stored: &'a [u8]) -> Result<Cow<'a, [u8]>> {
+        let Some(name) = spilled_name(stored) else { return Ok(stored.into()) };
+        let missing = || Error::Damaged(format!("the file of a large value, {name}, is missing"));
+        Ok(self.large.get(name)?.ok_or_else(missing)?.into())
     }
 
     pub fn range<T: DeserializeOwned>(&self, range: &Range) -> Result<Page<T>> {
@@ -73,7 +71,7 @@ impl Records {
         let entries =
             current.db.range::<&[u8], _>((start.as_ref().map(Key::as_bytes), end.as_ref().map(Key::as_bytes)));
         range.page(entries.map(|entry| Ok(entry?)), |key, stored| {
-            Ok((Key::from_bytes(&key), self.resolve(&key, &stored)?.map(|bytes| decode(&bytes)).transpose()?))
+            Ok((Key::from_bytes(&key), decode(&self.resolve(&stored)?)?))
         })
     }
 
@@ -97,8 +95,13 @@ impl Records {
                 return Ok(());
             }
             for (key, stored) in page {
-                if let Some(value) = self.resolve(&key, &stored).transpose() {
-                    visit(Key::from_bytes(&key), value.map(Cow::into_owned))?;
+                let value = if spilled_name(&stored).is_some() {
+                    self.get(&key).transpose()
+                } else {
+                    Some(Ok(stored.to_vec()))
+                };
+                if let Some(value) = value {
+                    visit(Key::from_bytes(&key), value)?;
                 }
                 reached = Some(key);
             }
@@ -110,11 +113,11 @@ impl Records {
         let added: usize = writes.values().flatten().map(Vec::len).sum();
         let frees_space = writes.values().filter(|value| value.is_none()).count() * 2 > writes.len();
         self.volume.make_room(added as u64, frees_space)?;
-        let mut wear = self.wear.lock();
-        if wear.undo.is_some() {
-            self.renew(&mut wear)?;
+        let mut writing = self.writing.lock();
+        if let Some(undo) = writing.undo.clone() {
+            self.renew(&mut writing, &undo)?;
         }
-        let (mut batch, mut before, mut shrunk) = (sled::Batch::default(), Writes::new(), wear.shrunk as i64);
+        let (mut after, mut before, mut shrunk) = (Writes::new(), Writes::new(), writing.shrunk as i64);
         for (key, value) in writes {
             let stored = match value {
                 Some(value) if value.len() > MAX_INLINE => {
@@ -129,18 +132,19 @@ impl Records {
                 |value: &Option<Vec<u8>>| value.as_ref().map_or(0, |value| (key.as_bytes().len() + value.len()) as i64);
             shrunk += size(&old) - size(&stored);
             before.insert(key.clone(), old);
-            match stored {
-                Some(stored) => batch.insert(key.as_bytes(), stored),
-                None => batch.remove(key.as_bytes()),
-            }
+            after.insert(key.clone(), stored);
         }
-        if let Err(error) =
-            self.volume.change(|| writes.keys().cloned().map(Item::Record), || self.current().commit(batch))
-        {
-            wear.undo = Some(before);
-            return Err(error);
-        }
-        wear.shrunk = shrunk.max(0) as u64;
+        let committing = || {
+            writing.redo.append(&after)?;
+            writing.shrunk = shrunk.max(0) as u64;
+            let applied = self.current.write().apply(&after, writing.redo.commits);
+            applied.or_else(|_| self.renew(&mut writing, &after)).inspect_err(|_| {
+                // Should this fail too, a crash brings back all of the commit, and never a part.
+                let _ = writing.redo.append(&before);
+                writing.undo = Some(before.clone());
+            })
+        };
+        self.volume.change(|| writes.keys().cloned().map(Item::Record), committing)?;
         for name in before.values().flatten().filter_map(|stored| spilled_name(stored)) {
             if let Err(error) = self.large.delete(name) {
                 tracing::warn!("a replaced value's file, {name}, was left behind: {error}");
@@ -149,24 +153,38 @@ impl Records {
         Ok(())
     }
 
+    /// What can wait until a write has been acknowledged.
+    pub fn tidy(&self) {
+        let mut writing = self.writing.lock();
+        // sled reuses space once the pages in it are written elsewhere, which at the file's end takes a sync to hold.
+        if writing.undo.is_none() && (writing.redo.is_full() || self.current().bytes() > writing.synced_bytes) {
+            match self.current().sync() {
+                Ok(()) if writing.redo.is_full() => writing.redo.start_over(),
+                Ok(()) => {}
+                Err(_) => writing.undo = Some(Writes::new()),
+            }
+            writing.synced_bytes = self.current().bytes();
+        }
+        self.compact(&mut writing);
+    }
+
     /// Gives deleted records' space back to the file system, if that is worth it and there is room to.
-    pub fn compact(&self) {
-        let mut wear = self.wear.lock();
-        if wear.shrunk > WORTH_COMPACTING && wear.shrunk * 16 > self.current().bytes() {
-            wear.shrunk = 0;
-            let bytes = self.current().bytes();
-            if let Err(error) =
-                self.volume.make_room(bytes, false).map_err(Error::from).and_then(|()| self.renew(&mut wear))
-            {
+    fn compact(&self, writing: &mut Writing) {
+        if writing.shrunk > WORTH_COMPACTING && writing.shrunk * 16 > self.current().bytes() {
+            writing.shrunk = 0;
+            let (bytes, undo) = (self.current().bytes(), writing.undo.clone().unwrap_or_default());
+            let room = self.volume.make_room(bytes, false).map_err(Error::from);
+            if let Err(error) = room.and_then(|()| self.renew(writing, &undo)) {
                 tracing::warn!("the records are not compacted: {error}");
             }
         }
     }
 
-    fn renew(&self, wear: &mut Wear) -> Result<()> {
-        let next = self.current().successor(&self.volume.dir, wear.undo.as_ref().unwrap_or(&Writes::new()))?;
+    fn renew(&self, writing: &mut Writing, writes: &Writes) -> Result<()> {
+        let next = self.current().successor(&self.volume.dir, writes, writing.redo.commits)?;
         std::mem::replace(&mut *self.current.write(), next).discard(&self.volume.dir);
-        *wear = Wear::default();
+        (writing.synced_bytes, writing.shrunk, writing.undo) = (0, 0, None);
+        writing.redo.start_over();
         Ok(())
     }
 }

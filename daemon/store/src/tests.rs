@@ -40,6 +40,35 @@ async fn a_crash_while_sled_writes_its_snapshot_loses_nothing() {
 }
 
 #[tokio::test]
+async fn commits_that_sled_has_missed_come_back_whole_wherever_the_last_is_torn() {
+    let ((dir, store), lagging) = (open(), TempDir::new().unwrap());
+    let commit = |n: u32| Batch::new().put(key("a"), &n).put(key("z"), &n).put(key("padding"), &"x".repeat(3000));
+    let redo = || fs::read(dir.path().join("REDO")).unwrap();
+    // Into the second lap, so that older lines follow the new ones.
+    for n in 0..100 {
+        store.commit(commit(n)).await.unwrap();
+    }
+    drop(store);
+    let old: Vec<_> = files::below(dir.path()).flatten().map(|path| (fs::read(&path).unwrap(), path)).collect();
+    let store = Store::open(dir.path()).unwrap();
+    store.commit(commit(100)).await.unwrap();
+    let before = redo();
+    store.commit(commit(101)).await.unwrap();
+    let after = redo();
+    assert_eq!(before.len(), after.len());
+    let changed: Vec<_> = (0..after.len()).filter(|at| before[*at] != after[*at]).collect();
+    for cut in changed.iter().copied().step_by(changed.len() / 6).chain([after.len()]) {
+        let copy = lagging.path().join(cut.to_string());
+        for (bytes, path) in &old {
+            files::replace(&copy.join(path.strip_prefix(dir.path()).unwrap()), bytes).unwrap();
+        }
+        fs::write(copy.join("REDO"), [&after[..cut], &before[cut..]].concat()).unwrap();
+        let (store, wanted) = (Store::open(&copy).unwrap(), Some(if cut == after.len() { 101 } else { 100 }));
+        assert_eq!([store.get(&key("a")).await.unwrap(), store.get(&key("z")).await.unwrap()], [wanted; 2]);
+    }
+}
+
+#[tokio::test]
 async fn a_log_cut_at_any_byte_keeps_its_whole_appends_and_goes_on() {
     let (dir, store) = open();
     let path = dir.path().join("logs/l.log");

@@ -32,7 +32,7 @@ impl Writer {
             while let Some(first) = requests.blocking_recv() {
                 let waiting = iter::from_fn(|| requests.try_recv().ok());
                 commit_group(&records, &to_signal, iter::once(first).chain(waiting).take(QUEUE));
-                records.compact();
+                records.tidy();
             }
         })?;
         Ok(Self { queue, watchers, _thread: JoinOnDrop(Some(thread)) })

@@ -53,6 +53,7 @@ fn unpack(reader: Reader, dir: &Path) -> Result<(Store, Option<Vec<u8>>)> {
                 writes.insert(key, value);
                 if is_large || writes.len() == WRITES_AT_ONCE {
                     records.write(&std::mem::take(&mut writes))?;
+                    records.tidy();
                 }
             }
         }

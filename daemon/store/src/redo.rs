@@ -1,0 +1,96 @@
+//! The latest commits, which sled may not have on disk yet.
+//!
+//! A flush of sled is several writes on other threads, each waited for. So a commit is made durable here, as one
+//! line in the form of a log's, and sled is flushed only when the file is full. It is then written over from its
+//! start, which costs the file system less than appending does.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::FileExt,
+    path::Path,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Key, decode, encode,
+    log::{line_of, payload},
+    writer::Writes,
+};
+
+const FILE: &str = "REDO";
+const LAP_BYTES: u64 = 256 << 10;
+
+/// A stored format.
+#[derive(Serialize, Deserialize)]
+struct Line<Text> {
+    commit: u64,
+    /// Each key in hex, and what sled is to hold for it.
+    writes: Vec<(String, Option<Text>)>,
+}
+
+pub(crate) struct Redo {
+    file: File,
+    /// Where the next line goes.
+    end: u64,
+    /// The number of the latest commit.
+    pub commits: u64,
+}
+
+fn commit_in(line: &[u8]) -> Option<(u64, Writes)> {
+    let Line::<String> { commit, writes } = decode(payload(line)?).ok()?;
+    let write =
+        |(key, value): (_, Option<String>)| Some((Key::from_bytes(&hex::decode(key).ok()?), value.map(Into::into)));
+    Some((commit, writes.into_iter().map(write).collect::<Option<_>>()?))
+}
+
+impl Redo {
+    /// Also returns the writes of the commits that follow the `known` ones.
+    pub fn open(store: &Path, known: u64) -> io::Result<(Self, Writes)> {
+        let mut file = File::options().read(true).write(true).create(true).truncate(false).open(store.join(FILE))?;
+        let (mut bytes, mut missed) = (Vec::new(), Writes::new());
+        file.read_to_end(&mut bytes)?;
+        let (mut this, mut previous) = (Self { file, end: 0, commits: known }, None);
+        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
+            // Anything else is a torn line, or is left from the lap before.
+            let is_next = |commit: u64| previous.map_or(commit <= known + 1, |previous: u64| commit == previous + 1);
+            let Some((commit, writes)) = commit_in(line).filter(|(commit, _)| is_next(*commit)) else { break };
+            if commit > known {
+                missed.extend(writes);
+            }
+            (previous, this.end) = (Some(commit), this.end + line.len() as u64);
+        }
+        match previous {
+            Some(latest) if latest >= known => this.commits = latest,
+            _ => this.end = 0,
+        }
+        Ok((this, missed))
+    }
+
+    pub fn append(&mut self, writes: &Writes) -> io::Result<()> {
+        let mut line = Line { commit: self.commits + 1, writes: Vec::new() };
+        for (key, value) in writes {
+            let text = value.as_deref().map(str::from_utf8).transpose().map_err(io::Error::other)?;
+            line.writes.push((hex::encode(key.as_bytes()), text));
+        }
+        let line = line_of(&encode(&line));
+        if let Err(error) = self.file.write_all_at(&line, self.end).and_then(|()| self.file.sync_data()) {
+            let _ = self.file.set_len(self.end);
+            return Err(error);
+        }
+        (self.end, self.commits) = (self.end + line.len() as u64, self.commits + 1);
+        Ok(())
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.end >= LAP_BYTES
+    }
+
+    /// For when sled has every commit on disk. A file that a large commit has grown is cut back.
+    pub fn start_over(&mut self) {
+        if std::mem::take(&mut self.end) > 2 * LAP_BYTES {
+            let _ = self.file.set_len(LAP_BYTES);
+        }
+    }
+}
