@@ -1,9 +1,12 @@
 //! Feeds roost's own parsers. An input's first line names the file or protocol that the rest stands for.
 #![no_main]
 
+#[path = "../../daemon/api/src/http/markdown.rs"]
+mod markdown;
+
 use std::{fs, io::Write, path::Path, sync::LazyLock};
 
-use roost_model::{Choice, Defaults, Progress, Request, Settings};
+use roost_model::{Choice, Defaults, Prices, Progress, Request, Settings};
 use roost_store::Store;
 use tokio::{io::AsyncWriteExt, net::TcpListener, runtime::Runtime};
 
@@ -91,12 +94,15 @@ async fn model_stream(provider: &str, content: &[u8]) {
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut parts = input.splitn(2, |byte| *byte == b'\n');
     let (Some(Ok(name)), Some(content)) = (parts.next().map(str::from_utf8), parts.next()) else { return };
-    let dir = tempfile::tempdir().unwrap();
+    let (dir, text) = (|| tempfile::tempdir().unwrap(), String::from_utf8_lossy(content));
     match name {
-        "backup" => RUNTIME.block_on(backup(dir.path(), content)),
+        "backup" => RUNTIME.block_on(backup(dir().path(), content)),
         "log" => RUNTIME.block_on(log(content)),
+        "markdown" => assert!(!markdown::to_html(&text).contains("<script")),
+        "openapi" => roost_gateway::read_openapi(&text),
+        "prices" => drop(Prices::parse(&text)),
         "anthropic" | "google" | "openai-chat" | "openai-responses" => RUNTIME.block_on(model_stream(name, content)),
-        _ if AGENT.iter().any(|(path, _)| *path == name) => agent_file(dir.path(), name, content),
+        _ if AGENT.iter().any(|(path, _)| *path == name) => agent_file(dir().path(), name, content),
         _ => {}
     }
 });

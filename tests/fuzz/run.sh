@@ -26,6 +26,10 @@ done
 seed .env <<<$'export A="b\\n" # c\nD=\'e\'\nF=${A}'
 seed backup <<<$'roost-backup 1 1 2027-01-01T00:00:00Z\nrecord 61 1\n1\nfile logs/a -\nend'
 seed log <<<'4c2f32b8 [1]'
+seed markdown <<<$'# A\n[b](https://c.invalid) ![d](e) <i>\n\n| f |\n|:-|\n| `g` |'
+seed openapi <"$examples/triage/connections/github/openapi.json"
+seed openapi <<<$'openapi: 3.1.0\npaths: {"/a/{b}": {post: {parameters: [{name: b, in: path}], requestBody: {content: {application/json: {schema: {$ref: "#/c"}}}}}}}\nc: {allOf: [{properties: {d: {$ref: "#/c"}}}], nullable: true}'
+head -n 8 ../../daemon/model/prices/prices.json | sed '$s/,$/}/' | seed prices
 events '{"choices":[{"delta":{"content":"a","tool_calls":[{"index":0,"id":"c","function":{"name":"f","arguments":"{}"}}]},"finish_reason":"stop"}],"usage":{"prompt_tokens":2,"completion_tokens":1}}' \
     '[DONE]' | seed openai-chat
 events '{"type":"response.output_text.delta","delta":"a"}' \

@@ -246,3 +246,11 @@ fn digest_of(mut value: serde_json::Value) -> String {
     value.sort_all_objects();
     digest(value.to_string())
 }
+
+/// For `tests/fuzz`, which cannot reach a private module.
+#[cfg(fuzzing)]
+pub fn read_openapi(text: &str) {
+    for layout in [openapi::Layout::Flat, openapi::Layout::Grouped] {
+        let _ = openapi::Document::parse(text, None, layout);
+    }
+}
