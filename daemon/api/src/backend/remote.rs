@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use reqwest::{Client, Method, StatusCode};
-use roost_gateway::{Failure, Result, integrations::ToolDef, policy::Mode};
-use roost_model::network::{Network, root_cause};
+use roost_gateway::{Failure, Result, integrations::ToolDef, policy::Mode, rest::Answer};
+use roost_model::network::Network;
 use roost_proto::{Decision, Installed, Integration};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -74,30 +74,10 @@ impl Remote {
         let _ = url.path_segments_mut().map(|mut segments| _ = segments.pop_if_empty().push("api").extend(path));
         let mut request = self.client.request(method, url).header("accept", "application/json").timeout(DEADLINE);
         request = self.key.iter().fold(request, |request, key| request.header("x-api-key", key));
-        let exchange = async {
-            let (mut response, mut bytes) =
-                (body.iter().fold(request, |request, body| request.json(body)).send().await?, Vec::new());
-            while let Some(chunk) = response.chunk().await?.filter(|_| bytes.len() <= MAX_REPLY_BYTES) {
-                bytes.extend_from_slice(&chunk);
-            }
-            Ok((response.status(), bytes))
-        };
-        let (status, bytes) = exchange.await.map_err(|error: reqwest::Error| match error.is_connect() {
-            true => Failure::Upstream(format!(
-                "Could not connect to server at {base} — is it running?\n{}",
-                root_cause(&error)
-            )),
-            false => Failure::Upstream(format!(
-                "{base} gave no answer, and was not asked again: {}",
-                root_cause(&error.without_url())
-            )),
-        })?;
-        if bytes.len() > MAX_REPLY_BYTES {
-            return Err(Failure::Upstream(format!(
-                "the answer of {base} is larger than {} MiB",
-                MAX_REPLY_BYTES >> 20
-            )));
-        } else if !status.is_success() {
+        request = body.iter().fold(request, |request, body| request.json(body));
+        let Answer { status, body: bytes, .. } =
+            Answer::up_to(MAX_REPLY_BYTES, request).await.map_err(|why| unanswered(&base, &why.to_string()))?;
+        if !status.is_success() {
             return Err(failure(status, &serde_json::from_slice(&bytes).unwrap_or_default()));
         }
         serde_json::from_slice(if bytes.is_empty() { b"null" } else { &bytes })
@@ -262,6 +242,14 @@ impl Remote {
             decision_mode: field("decision_mode"),
         })
     }
+}
+
+/// A server that cannot be reached is reported in the words of AgentPort's CLI.
+fn unanswered(base: &str, why: &str) -> Failure {
+    Failure::Upstream(match why.strip_prefix("cannot connect to ").and_then(|rest| rest.split_once(": ")) {
+        Some((_, cause)) => format!("Could not connect to server at {base} — is it running?\n{cause}"),
+        None => format!("{base}: {why}"),
+    })
 }
 
 fn failure(status: StatusCode, body: &Value) -> Failure {
