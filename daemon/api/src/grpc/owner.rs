@@ -3,7 +3,7 @@
 use futures_util::{StreamExt, TryStreamExt};
 use roost_gateway::{
     Caller, Failure, Lane, Result, Verified,
-    approvals::{State, Verdict},
+    approvals::{self, State, Verdict},
     integrations::web_url,
 };
 use roost_proto::{
@@ -25,6 +25,16 @@ fn by() -> Caller {
     Caller::new(Lane::Cli, None)
 }
 
+/// Why the gateway would refuse this verdict.
+fn obstacle(approval: &approvals::Approval, verdict: &Verdict) -> Option<String> {
+    match verdict {
+        _ if approval.state() != State::Pending => Some(format!("is not pending: {}", approval.message())),
+        Verdict::Always(_) if !approval.can_always() => Some("can only be approved one at a time".into()),
+        Verdict::Confirm(_) if !approval.is_confirmation() => Some("needs the owner's approval".into()),
+        _ => None,
+    }
+}
+
 impl Api {
     fn settings(&self) -> Settings {
         let settings = self.gateway().settings.get();
@@ -42,11 +52,8 @@ impl Api {
         let (gateway, mut whole_ids) = (self.gateway(), Vec::new());
         for id in ids {
             let approval = gateway.approvals.get(id).await?;
-            if approval.state() != State::Pending && ids.len() > 1 {
-                return Err(Failure::Conflict(format!(
-                    "nothing was decided, since request {id} is not pending: {}",
-                    approval.message()
-                )));
+            if let Some(why) = obstacle(&approval, &verdict).filter(|_| ids.len() > 1) {
+                return Err(Failure::Conflict(format!("nothing was decided, since request {id} {why}")));
             }
             whole_ids.extend((!whole_ids.contains(&approval.id)).then_some(approval.id));
         }
