@@ -169,7 +169,9 @@ impl Hub for Api {
     async fn rekey_runner(&self, request: Request<HubRunnerRequest>) -> Reply<HubRunner> {
         reply(async {
             let (hub, runner) = self.runner(request).await?;
-            hub.rekey(&runner).await
+            let rekeyed = hub.rekey(&runner).await?;
+            hub.refresh_environments(&runner.org);
+            Ok(rekeyed)
         })
         .await
     }
