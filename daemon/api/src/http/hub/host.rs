@@ -38,8 +38,16 @@ pub struct HubHost {
     vault: Vault,
     pricing: Pricing,
     home: Home,
-    /// Or why it did not start with the daemon.
-    state: Mutex<std::result::Result<Running, Option<String>>>,
+    state: Mutex<State>,
+}
+
+/// The hub, or why it did not start with the daemon.
+type State = std::result::Result<Running, Option<String>>;
+
+async fn halt(state: &mut State) {
+    if let Ok(running) = std::mem::replace(state, Err(None)) {
+        running.close().await;
+    }
 }
 
 impl Running {
@@ -144,9 +152,8 @@ impl HubHost {
         Site::new(settings.clone())?;
         settings.tls.clone().map(Certificate::open).transpose()?;
         self.store_of(settings.database.as_ref()).await?;
-        let earlier = std::mem::replace(&mut *state, Err(None)).ok();
-        let fallback = saved.clone().filter(|_| earlier.is_some());
-        futures_util::future::OptionFuture::from(earlier.map(Running::close)).await;
+        let fallback = saved.clone().filter(|_| state.is_ok());
+        halt(&mut state).await;
         let may_move = saved.is_none() && settings.listen == USUAL && settings.public_url.is_none();
         match (self.run(settings, may_move).await, fallback) {
             (Ok(running), _) => *state = Ok(running),
@@ -161,18 +168,18 @@ impl HubHost {
 
     /// Stops it, now and after a restart. Its data and its settings stay.
     pub(crate) async fn stop(&self) -> Result<()> {
+        // Held throughout, or a start in between would have its settings overwritten, or outlive a restart.
+        let mut state = self.state.lock().await;
         if let Some(saved) = self.saved().await? {
             self.vault.put(SECRET, &Saved { is_wanted: false, ..saved }).await?;
         }
-        self.close().await;
+        halt(&mut state).await;
         Ok(())
     }
 
     pub async fn close(&self) {
         let mut state = self.state.lock().await;
-        if let Ok(running) = std::mem::replace(&mut *state, Err(None)) {
-            running.close().await;
-        }
+        halt(&mut state).await;
     }
 
     pub(crate) async fn hub(&self) -> Result<Arc<Hub>> {
