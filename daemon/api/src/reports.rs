@@ -1,6 +1,9 @@
 //! Usage, caps and traces as `roost.v1` messages, which the command line and the console both show.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, HashMap},
+};
 
 use jiff::{ToSpan, civil::Date, tz::TimeZone};
 use roost_proto::{self as proto, Grouping, UsageReport, UsageRequest, UsageRow};
@@ -86,15 +89,13 @@ pub async fn usage(runtime: &Runtime, request: &UsageRequest) -> Result<UsageRep
         *groups.entry(key).or_default() += total;
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_cached_key(|((day, ..), total)| {
-        (day.clone(), std::cmp::Reverse((total.known_cost, total.reported.total())))
-    });
+    groups.sort_by_cached_key(|((day, ..), total)| (day.clone(), Reverse((total.known_cost, total.reported.total()))));
     let sum = groups.iter().map(|(_, total)| *total).sum();
     let rows = groups.into_iter().map(|((day, session, mount, agent, model), total)| {
         let (session, title) = session.unzip();
         UsageRow { day, session, mount, agent, model, title, spend: Some(spend(total)) }
     });
-    let (mut plans, mut resources) = (Vec::<proto::Plan>::new(), std::collections::HashMap::new());
+    let (mut plans, mut resources) = (Vec::<proto::Plan>::new(), HashMap::new());
     for mount in runtime
         .mounts()
         .all()
@@ -105,8 +106,10 @@ pub async fn usage(runtime: &Runtime, request: &UsageRequest) -> Result<UsageRep
         resources.extend(runner.resources.map(|own| (mount.record().name.clone(), own)));
         plans.extend(runner.plans);
     }
-    // Runners on one machine mostly share a login.
-    plans.sort_by(|a, b| (&a.provider, &a.name).cmp(&(&b.provider, &b.name)));
+    // Runners on one machine mostly share a login, whose latest reading is the one to keep.
+    plans.sort_by_cached_key(|plan| {
+        (plan.provider.clone(), plan.name.clone(), Reverse(plan.read_at.map(jiff::Timestamp::from)))
+    });
     plans.dedup_by(|a, b| (&a.provider, &a.name) == (&b.provider, &b.name));
     Ok(UsageReport {
         plans,
