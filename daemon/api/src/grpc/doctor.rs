@@ -56,8 +56,10 @@ impl Daemon {
         match Survey::of(&self.home.store(), self.storage.as_ref().ok()).await {
             Ok(Survey { records, logs, secrets, damage, free_bytes }) => {
                 let [records, logs, secrets] = [records, logs, secrets].map(thousands);
+                let counts = format!("{records} records, {logs} logs, {secrets} secrets");
                 findings.push(match &self.storage {
-                    Ok(_) => well("store", format_args!("whole: {records} records, {logs} logs, {secrets} secrets")),
+                    Ok(_) if damage.is_empty() => well("store", format_args!("whole: {counts}")),
+                    Ok(_) => well("store", counts),
                     Err(_) => well(
                         "store",
                         format_args!(
@@ -82,7 +84,6 @@ impl Daemon {
             for mount in runtime.mounts().all().iter().map(|mount| wire::mount(mount)) {
                 let (subject, advice) = (format!("mount {}", mount.name), format!("see `roost logs {}`", mount.name));
                 findings.extend(mount.errors.iter().map(|why| ill(&subject, why, &advice)));
-
                 findings.extend(mount.model_problem.map(|why| ill(&subject, "it has no usable model", why)));
             }
             let problems =
