@@ -5,6 +5,7 @@ import { el, find, showText } from "./dom.js";
 
 /** @param {AgentInfo["problems"][number]} problem */
 function located({ file, line, message }) {
+  if (!file) return el("li", "", message);
   return el("li", "", el("code", "", line === null ? file : `${file}:${line}`), ` ${message}`);
 }
 
@@ -75,7 +76,9 @@ export class AgentView {
       parts.push(el("div", "problem", heading, el("div", "plain", ...pieces)));
     }
     if (problems.length > 0) {
-      const heading = el("strong", "", "The last edit failed to load.");
+      // A link to a hub or an outside agent can fail too, and names no file.
+      const isEdit = problems.some(({ file }) => file);
+      const heading = el("strong", "", isEdit ? "The last edit failed to load." : "Something is wrong.");
       parts.push(el("div", "problem", heading, el("ul", "", ...problems.map(located))));
     }
     this.#banner.replaceChildren(...parts);
