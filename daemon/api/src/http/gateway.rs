@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 use super::{
     failure::Detail,
     guard::Identity,
-    request::{Body, Params},
+    request::{Body, Params, Raw, parse},
 };
 use crate::{
     backend::{Backend, Described},
@@ -184,9 +184,10 @@ pub(super) async fn wait(
     State(runtime): State<Runtime>,
     Extension(identity): Extension<Identity>,
     Path(id): Path<String>,
-    body: axum::body::Bytes,
+    Raw(body): Raw,
 ) -> Answer<Decision> {
-    let seconds = if body.is_empty() { None } else { super::request::parse::<Patience>(&body)?.timeout_seconds };
+    let body = body?;
+    let seconds = if body.is_empty() { None } else { parse::<Patience>(&body)?.timeout_seconds };
     Ok(Json(
         backend(&runtime, identity, Lane::Http)
             .wait(&id, seconds.map(|seconds| Duration::from_secs(seconds.get())))
