@@ -245,6 +245,11 @@ pub fn subagent_step(call_id: String, agent: &str, step: &SubagentStep) -> proto
     }
 }
 
+/// An enum's name as JSON spells it.
+pub fn name_of(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
+}
+
 /// UTC without its suffix, as AgentPort writes times.
 pub fn zoneless(time: jiff::Timestamp) -> String {
     time.strftime("%Y-%m-%dT%H:%M:%S%.6f").to_string()

@@ -10,14 +10,9 @@ use roost_gateway::{
     integrations::{Installation, Kind},
 };
 use roost_proto::{Decision, Installed, Integration};
-use serde::Serialize;
 
 use super::Found;
-
-/// An enum's name as JSON spells it.
-pub fn name_of(value: impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
-}
+use crate::wire::{name_of, zoneless};
 
 pub(super) fn integrations(gateway: &Gateway) -> Vec<Integration> {
     let installed = gateway.integrations.all().into_iter().map(|installation| {
@@ -96,7 +91,7 @@ pub(super) async fn tools(gateway: &Gateway, only: Option<&str>, refresh: bool) 
     Ok(found)
 }
 
-pub fn decision(approval: &Approval) -> Decision {
+pub(super) fn decision(approval: &Approval) -> Decision {
     let mode = match approval.state() {
         State::Approved | State::Consumed if approval.always => Some("allow_tool_forever"),
         State::Approved | State::Consumed => Some("approve_once"),
@@ -109,7 +104,7 @@ pub fn decision(approval: &Approval) -> Decision {
         tool_name: approval.tool.clone(),
         status: name_of(approval.state()),
         message: approval.message(),
-        expires_at: crate::wire::zoneless(approval.expires_at),
+        expires_at: zoneless(approval.expires_at),
         decision_mode: mode.map(Into::into),
     }
 }

@@ -9,13 +9,10 @@ use roost_gateway::{Call, Caller, Failure, Gateway, Result, Target, integrations
 use roost_proto::{Decision, Effect, Installed, Integration, ToolOutline, ToolPage};
 use serde_json::Value;
 
-pub use self::{
-    local::{decision, installed, name_of},
-    remote::Remote,
-};
+pub use self::{local::installed, remote::Remote};
 
 /// How long one wait for a decision is held.
-pub const LONGEST_WAIT: Duration = Duration::from_secs(240);
+const LONGEST_WAIT: Duration = Duration::from_secs(240);
 /// Small enough that a client reads each page into the memory of the last.
 const PAGE: usize = 256;
 
@@ -95,9 +92,9 @@ impl Backend {
             Self::Local(..) if id.len() != 36 => {
                 Err(Failure::NotFound(format!("there is no approval request `{id:.40}`")))
             }
-            Self::Local(gateway, _) => {
-                Ok(decision(&gateway.approvals.wait(id, patience.unwrap_or(LONGEST_WAIT).min(LONGEST_WAIT)).await?))
-            }
+            Self::Local(gateway, _) => Ok(local::decision(
+                &gateway.approvals.wait(id, patience.unwrap_or(LONGEST_WAIT).min(LONGEST_WAIT)).await?,
+            )),
             Self::Remote(remote) => remote.wait(id, patience).await,
         }
     }

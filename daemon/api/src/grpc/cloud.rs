@@ -4,7 +4,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use roost_gateway::{Failure, Result, connections::Connection};
 use roost_link::{HubAgent, rest::CloudConnection};
 use roost_proto::{Binding, ConnectionRef};
-use tonic::{Response, Status};
+use tonic::Status;
 
 use super::{Api, Replies, Reply, connections::audience_of, refusal};
 
@@ -40,7 +40,7 @@ impl Api {
         let url = begun.authorization_url.clone();
         let ended = stream::once(async move { outcome(&agent, &connection, url).await });
         let steps = stream::iter([Ok(begun)]).chain(ended).map_err(refusal);
-        Ok(Response::new(crate::until(steps, self.closing.clone()).boxed()))
+        self.until_closing(steps)
     }
 }
 

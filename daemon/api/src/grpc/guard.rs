@@ -13,7 +13,7 @@ use roost_proto::{PROTOCOL, VERSION, header};
 use roost_runtime::Error;
 use tonic::{Status, metadata::MetadataMap, transport::server::UdsConnectInfo};
 
-use super::{Daemon, status};
+use super::{Daemon, not_owner, status};
 use crate::Authority::{self, Owner, OwnerIfAny, User};
 
 pub const RPCS: &[(&str, Authority)] = &[
@@ -189,7 +189,7 @@ async fn owner(daemon: &Daemon, metadata: MetadataMap, needed: Option<Authority>
         }
         (None, Some(token)) => owner.signed_in(token).await.map(Some),
         (None, None) if needed == Some(User) => Ok(None),
-        (None, None) if owner.status().await?.0 => Err(Failure::NotOwner("this needs the owner's passphrase".into())),
+        (None, None) if owner.status().await?.0 => Err(not_owner()),
         (None, None) if needed == Some(OwnerIfAny) => Ok(None),
         (None, None) => Err(Failure::NoOwner),
     }

@@ -58,7 +58,7 @@ impl Logins for Api {
         });
         let last = stream::once(async move { visit.finish_login(code).await });
         let last = last.map_ok(|login| LogInStep { login: Some(login), ..LogInStep::default() }).map_err(refusal);
-        Ok(Response::new(crate::until(stream::iter(first).chain(last), self.closing.clone()).boxed()))
+        self.until_closing(stream::iter(first).chain(last))
     }
 
     async fn log_out(&self, request: Request<LogOutRequest>) -> Reply<LoggedOut> {

@@ -180,7 +180,14 @@ impl Api {
         &self,
         items: impl Stream<Item = Result<T, Error>> + Send + 'static,
     ) -> Reply<Replies<T>> {
-        Ok(Response::new(crate::until(items.map(|item| item.map_err(status)), self.closing.clone()).boxed()))
+        self.until_closing(items.map(|item| item.map_err(status)))
+    }
+
+    fn until_closing<T: Send + 'static>(
+        &self,
+        items: impl Stream<Item = Result<T, Status>> + Send + 'static,
+    ) -> Reply<Replies<T>> {
+        Ok(Response::new(crate::until(items, self.closing.clone()).boxed()))
     }
 }
 
@@ -240,6 +247,10 @@ fn status(Error { kind, message, hint }: Error) -> Status {
         status.metadata_mut().insert_bin(header::HINT, MetadataValue::from_bytes(hint.as_bytes()));
     }
     status
+}
+
+fn not_owner() -> Failure {
+    Failure::NotOwner("this needs the owner's passphrase".into())
 }
 
 /// A limit of 0 is one that was not given.

@@ -1,6 +1,6 @@
 //! `roost.v1.Owner` and `roost.v1.Approvals`.
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
 use roost_gateway::{
     Caller, Failure, Lane, Result, Verified,
     approvals::{self, State, Verdict},
@@ -13,12 +13,12 @@ use roost_proto::{
 };
 use tonic::{Request, Response};
 
-use super::{Api, Replies, Reply, refusal, reply};
+use super::{Api, Replies, Reply, not_owner, refusal, reply};
 use crate::wire;
 
 /// The guard has put this there for every call that declares that it needs the owner.
 pub(super) fn owner<T>(request: &Request<T>) -> Result<Verified> {
-    request.extensions().get().copied().ok_or_else(|| Failure::NotOwner("this needs the owner's passphrase".into()))
+    request.extensions().get().copied().ok_or_else(not_owner)
 }
 
 fn by() -> Caller {
@@ -196,9 +196,7 @@ impl Approvals for Api {
     }
 
     async fn watch(&self, _: Request<Empty>) -> Reply<Self::WatchStream> {
-        Ok(Response::new(
-            crate::until(wire::pending(self.gateway().clone()).map_err(refusal), self.closing.clone()).boxed(),
-        ))
+        self.until_closing(wire::pending(self.gateway().clone()).map_err(refusal))
     }
 
     async fn approve(&self, request: Request<ApproveRequest>) -> Reply<ApprovalList> {

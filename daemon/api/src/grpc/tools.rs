@@ -15,10 +15,7 @@ use roost_proto::{
 use tonic::Request;
 
 use super::{Api, Replies, Reply, limit_or, reply};
-use crate::{
-    backend::{effect_of, name_of},
-    mcp,
-};
+use crate::{backend::effect_of, mcp, wire::name_of};
 
 #[tonic::async_trait]
 impl Tools for Api {

@@ -1,6 +1,6 @@
 //! `roost.v1.Spending`, `roost.v1.Traces` and `roost.v1.Retention`.
 
-use roost_gateway::{Failure, Verified};
+use roost_gateway::Verified;
 use roost_model::Cost;
 use roost_proto::{
     CapChange, CapList, Empty, History, Kept, ListTracesRequest, RetentionList, Trace, TraceList, TraceRef,
@@ -13,7 +13,7 @@ use roost_runtime::{
 };
 use tonic::{Request, Response, Status};
 
-use super::{Api, Reply, limit_or, refusal, sessions::ids, status};
+use super::{Api, Reply, limit_or, not_owner, refusal, sessions::ids, status};
 use crate::reports::{self, PERIODS};
 
 impl Api {
@@ -122,7 +122,7 @@ impl Retention for Api {
         // Otherwise an agent with a shell could erase what it did.
         let is_guarded = kept.what() == History::Audit && self.gateway().owner.status().await.map_err(refusal)?.0;
         if is_guarded && request.extensions().get::<Verified>().is_none() {
-            return Err(refusal(Failure::NotOwner("this needs the owner's passphrase".into())));
+            return Err(refusal(not_owner()));
         }
         let limits = Limits { age: kept.max_age.map(Into::into), count: kept.max_count };
         let edit = move |policy: &mut Policy| match kept.what() {

@@ -191,7 +191,7 @@ pub fn shared(mount: Arc<Mount>, closing: CancellationToken) -> Router {
 }
 
 /// What answers on the port of `connections connect`.
-pub fn login_callback(runtime: Runtime) -> roost_runtime::Handler {
+pub(crate) fn login_callback(runtime: Runtime) -> roost_runtime::Handler {
     let door = Door::Console(runtime.gateway().clone());
     serve(router(vec![route("GET /callback", Anyone, console::account_callback)], runtime, door))
 }

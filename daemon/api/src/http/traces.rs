@@ -13,7 +13,7 @@ use super::{
     Failure,
     console::{page, when},
 };
-use crate::{backend::name_of, reports};
+use crate::{reports, wire::name_of};
 
 pub(super) const LISTED: usize = 100;
 /// So that the shortest span can still be seen, in percent.

@@ -10,7 +10,7 @@ use roost_runtime::{Runtime, spend::today};
 use serde::Deserialize;
 
 use super::{Failure, console, request::Params};
-use crate::{backend::name_of, reports};
+use crate::{reports, wire::name_of};
 
 const SPANS: [u32; 3] = [7, 30, 90];
 const MOST_DAYS: u32 = 366;
