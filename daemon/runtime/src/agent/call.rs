@@ -87,7 +87,8 @@ impl<'a> Frame<'a> {
     pub async fn answer(self, call: &ToolCall, approval: Option<&str>) -> Result<ToolResult> {
         let (setting, began) = (self.setting(), Instant::now());
         let is_hooked = |point| self.lane == Lane::Model && setting.has_hooks(point);
-        let mut payload = json!({"toolName": call.name, "args": call.arguments});
+        let arguments = self.replay.and_then(Replay::arguments).unwrap_or(&call.arguments);
+        let mut payload = json!({"toolName": call.name, "args": arguments});
         if is_hooked(Point::PreToolUse) && !self.replay.is_some_and(Replay::is_resuming) {
             match setting.hooks(Point::PreToolUse, payload).await {
                 Ok(allowed) => payload = allowed,
@@ -95,6 +96,11 @@ impl<'a> Frame<'a> {
                     futures_util::future::OptionFuture::from(approval.map(|id| self.run.turn.withdraw(id))).await;
                     return Ok(ToolResult::without_output(call, &reason));
                 }
+            }
+            if let Some(replay) = self.replay
+                && payload["args"] != call.arguments
+            {
+                replay.keep_arguments(payload["args"].clone());
             }
         }
         let mut result = match self.call(&call.name, &payload["args"], approval).await {

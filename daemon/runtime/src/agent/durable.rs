@@ -16,7 +16,12 @@ use tokio::sync::watch;
 use super::script::time_of;
 use crate::sessions::{Event, Kind, Step, since_latest_answer};
 
+/// The number of the step that holds the arguments as hooks changed them. A script's own steps count from 1.
+const ARGUMENTS: u32 = 0;
+
 pub(crate) struct Replay {
+    /// What the script was first run with, if that is not what the model gave.
+    arguments: Option<Value>,
     past: Vec<Step>,
     draws: Vec<f64>,
     /// How many of `past` have been answered again.
@@ -71,7 +76,7 @@ fn label(ask: &Ask) -> String {
 impl Replay {
     /// From what the open turn holds of a call. Its id is unique only within the latest answer.
     pub fn of(events: &[Arc<Event>], call: &str) -> Self {
-        let (mut past, mut draws) = (Vec::new(), Vec::new());
+        let (mut past, mut draws) = (Vec::<Step>::new(), Vec::new());
         for kind in since_latest_answer(events) {
             match kind {
                 Kind::Paused { call_id, steps, draws: drawn, .. } if call_id == call => {
@@ -82,13 +87,24 @@ impl Replay {
                 _ => {}
             }
         }
-        Self { past, draws, replayed: watch::Sender::new(0), leg: Mutex::default() }
+        let place = past.iter().position(|step| step.number == ARGUMENTS);
+        let arguments = place.and_then(|place| past.remove(place).answer.ok());
+        Self { arguments, past, draws, replayed: watch::Sender::new(0), leg: Mutex::default() }
     }
 
     /// The step that a decided question, or else the end of a sleep, adds.
     pub fn waking(number: u32, decided: Option<&Approval>) -> Step {
         let asked = if decided.is_some() { Step::QUESTION } else { Step::SLEEP };
         Step { number, asked: asked.into(), answer: Ok(decided.map(answer_of).into()) }
+    }
+
+    pub(super) fn arguments(&self) -> Option<&Value> {
+        self.arguments.as_ref()
+    }
+
+    /// Hooks are not asked again after a pause, so what they have changed goes into the log.
+    pub(super) fn keep_arguments(&self, arguments: Value) {
+        self.leg.lock().steps.push(Step { number: ARGUMENTS, asked: "arguments".into(), answer: Ok(arguments) });
     }
 
     pub(super) fn draws(&self) -> &[f64] {
