@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    Error, Input, Level, Result, Target, Version, data_of,
+    Error, Input, Level, Result, Target, Version, data_of, detached,
     error::listed,
     filled,
     mounts::Mount,
@@ -78,6 +78,12 @@ impl Mount {
 
     /// Starts it in a fresh session.
     pub async fn run_automation(self: &Arc<Self>, name: &str, start: Start) -> Result<Exchange> {
+        let (mount, name) = (self.clone(), name.to_owned());
+        detached(async move { mount.start_run(&name, start).await }).await
+    }
+
+    /// The future must be run to its end, or a run is left out of the history.
+    async fn start_run(self: &Arc<Self>, name: &str, start: Start) -> Result<Exchange> {
         let version = self.admit()?.version;
         let all = &version.bundle.automations;
         let automation = match (&start, all.get(name)) {
