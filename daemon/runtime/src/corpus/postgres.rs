@@ -29,6 +29,11 @@ fn literal(vector: &[f32]) -> String {
     format!("{vector:?}")
 }
 
+async fn within<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = |_| Error::invalid(format!("PostgreSQL did not answer within {limit:?}"));
+    tokio::time::timeout(limit, work).await.map_err(late)?
+}
+
 impl Postgres {
     pub async fn connect(url: &str, environment: &roost_bundle::Environment) -> Result<Self> {
         let PostgresAddress { mut config, tls } =
@@ -44,8 +49,7 @@ impl Postgres {
             tokio::spawn(connection);
             Ok(client)
         };
-        let late = |_| Error::invalid(format!("PostgreSQL did not answer within {CONNECT_TIME:?}"));
-        Ok(Self { url: url.to_owned(), client: tokio::time::timeout(CONNECT_TIME, connecting).await.map_err(late)?? })
+        Ok(Self { url: url.to_owned(), client: within(CONNECT_TIME, connecting).await? })
     }
 
     pub fn serves(&self, url: &str) -> bool {
@@ -53,7 +57,11 @@ impl Postgres {
     }
 
     pub async fn has(&self, name: &IndexName) -> Result<bool> {
-        Ok(self.client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&name.table]).await?.get(0))
+        let look = async {
+            let row = self.client.query_one("SELECT to_regclass($1) IS NOT NULL", &[&name.table]).await?;
+            Result::Ok(row.get::<_, bool>(0))
+        };
+        within(SEARCH_TIME, look).await
     }
 
     async fn hashes_of(&self, query: &str, given: &[&(dyn tokio_postgres::types::ToSql + Sync)]) -> Result<Vec<Hash>> {
@@ -125,8 +133,6 @@ impl Postgres {
             )
             .await
         };
-        tokio::time::timeout(SEARCH_TIME, search)
-            .await
-            .map_err(|_| Error::invalid(format!("PostgreSQL did not answer within {SEARCH_TIME:?}")))?
+        within(SEARCH_TIME, search).await
     }
 }
