@@ -155,7 +155,7 @@ impl Runtime {
         let (services, record) = (self.services.clone(), record_for(dir, &name, scope));
         let (judge_model, cassettes) = (request.judge_model.clone(), request.cassettes.clone());
         let read = move || {
-            let load = || roost_bundle::load(&record.dir, &inputs.cwd, inputs.saved());
+            let load = || inputs.load(&record.dir);
             let loaded = load();
             let (footprint, snapshot) = (loaded.footprint.clone(), loaded.snapshot.clone());
             let live = Version::build(&services, &record.dir, loaded, inputs.clone());

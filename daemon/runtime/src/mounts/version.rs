@@ -51,19 +51,24 @@ pub(crate) struct Reading {
     pub footprint: Footprint,
 }
 
+impl Inputs {
+    /// Reads the directory as far as a mount with these inputs may. It blocks.
+    pub(crate) fn load(&self, dir: &Path) -> Loaded {
+        if self.runner.is_some() || self.is_host() {
+            roost_bundle::blank(dir, &dir.file_name().unwrap_or("agent".as_ref()).to_string_lossy(), self.saved())
+        } else if self.is_deployed {
+            roost_bundle::load_confined(dir, self.saved())
+        } else {
+            roost_bundle::load(dir, &self.cwd, self.saved())
+        }
+    }
+}
+
 impl Version {
     pub(crate) async fn read(services: &Arc<Services>, dir: &Path, inputs: Inputs) -> Reading {
         let (services, dir) = (services.clone(), dir.to_owned());
         unblock(move || {
-            let mut loaded = match inputs.runner.is_some() || inputs.is_host() {
-                true => roost_bundle::blank(
-                    &dir,
-                    &dir.file_name().unwrap_or("agent".as_ref()).to_string_lossy(),
-                    inputs.saved(),
-                ),
-                false if inputs.is_deployed => roost_bundle::load_confined(&dir, inputs.saved()),
-                false => roost_bundle::load(&dir, &inputs.cwd, inputs.saved()),
-            };
+            let mut loaded = inputs.load(&dir);
             Reading {
                 footprint: std::mem::take(&mut loaded.footprint),
                 version: Self::build(&services, &dir, loaded, inputs),
