@@ -93,14 +93,19 @@ impl Hub {
         }
     }
 
+    /// It waits for the store as it does for the host, since a link at another replica is found through the store.
     pub(super) async fn host_of(self: &Arc<Self>, environment: &Environment, patience: Duration) -> Result<Arc<Link>> {
-        let (began, mut pause) = (Instant::now(), LOOK_AGAIN);
+        let (began, mut pause, mut outage) = (Instant::now(), LOOK_AGAIN, None);
         while began.elapsed() < patience {
-            if let Some(link) = self.host_link(&environment.host).await? {
-                return Ok(link);
+            match self.host_link(&environment.host).await {
+                Ok(Some(link)) => return Ok(link),
+                unfound => outage = unfound.err(),
             }
             tokio::time::sleep(pause).await;
             pause += LOOK_AGAIN;
+        }
+        if let Some(why) = outage {
+            return Err(why);
         }
         let advice = "start it, or name another with `roost deploy-settings --host`";
         let name = self.record::<Runner>("runner", &environment.host).await?.map_or("removed".into(), |host| host.name);
@@ -185,11 +190,17 @@ impl Hub {
         Ok(())
     }
 
-    /// One that is offline is settled when it links.
+    /// One that is offline is settled when it links. While the store is down, this waits for it.
     pub(super) fn resettle(self: &Arc<Self>, host: &str) {
         let (hub, host) = (self.clone(), host.to_owned());
         let settling: futures_util::future::BoxFuture<'static, ()> = Box::pin(async move {
-            if let Ok(Some(link)) = hub.host_link(&host).await {
+            let found = loop {
+                if let Ok(found) = hub.host_link(&host).await {
+                    break found;
+                }
+                tokio::time::sleep(PATIENCE).await;
+            };
+            if let Some(link) = found {
                 hub.settle_host(link).await;
             }
         });
