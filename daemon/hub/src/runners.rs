@@ -111,8 +111,8 @@ impl Hub {
     }
 
     pub async fn revoke_key(&self, runner: &Runner) -> Result<()> {
-        self.revoke(self.without_tokens(&runner.id).await?).await?;
-        if runner.org.is_empty() { Ok(()) } else { self.disown_host(&runner.id).await }
+        let (own, hosted) = (self.without_tokens(&runner.id).await?, self.without_hosted_keys(runner).await?);
+        self.revoke(own.and(hosted)).await
     }
 
     /// Its own record goes last, so that a removal which fails can be run again.

@@ -87,9 +87,10 @@ impl Hub {
                 .filter(|runner| runner.org == org)
                 .ok_or_else(|| crate::records::missing("runner", wanted))?,
         };
-        match self.host_link(&host.id).await? {
-            Some(_) => Ok(host.id),
-            None => Err(Failure::Conflict(format!("{} is not online as a host; run `roost host` there", host.name))),
+        let is_host = self.environment_of(&host.id).await?.is_none() && self.host_link(&host.id).await?.is_some();
+        match is_host {
+            true => Ok(host.id),
+            false => Err(Failure::Conflict(format!("{} is not online as a host; run `roost host` there", host.name))),
         }
     }
 
@@ -182,12 +183,19 @@ impl Hub {
         }
     }
 
-    /// Revokes the keys that a host was given for its environments. It gets new ones if it links again.
-    pub(crate) async fn disown_host(&self, host: &str) -> Result<()> {
-        for environment in self.all::<Environment>(table("environment")).await?.iter().filter(|one| one.host == host) {
-            self.revoke(self.without_tokens(&environment.id).await?).await?;
+    /// Removes the keys that a host was given for its environments. It gets new ones if it links again.
+    pub(crate) async fn without_hosted_keys(&self, runner: &Runner) -> Result<Batch> {
+        let mut batch = Batch::new();
+        // The hub's own host is given a new key at each start, and an environment is never a host.
+        if runner.org.is_empty() || self.environment_of(&runner.id).await?.is_some() {
+            return Ok(batch);
         }
-        Ok(())
+        for environment in self.all::<Environment>(table("environment")).await? {
+            if environment.host == runner.id {
+                batch = batch.and(self.without_tokens(&environment.id).await?);
+            }
+        }
+        Ok(batch)
     }
 
     /// One that is offline is settled when it links. While the store is down, this waits for it.
