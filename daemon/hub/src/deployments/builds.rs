@@ -145,7 +145,12 @@ impl Hub {
                 self.store.commit(environment.saving(&deployment).and(done())).await?;
             }
         }
-        self.prune(&self.environment_of(&environment.id).await?.unwrap_or(environment), KEPT).await
+        // An environment that was removed meanwhile keeps nothing of this build.
+        let (current, keep) = match self.environment_of(&environment.id).await? {
+            Some(current) => (current, KEPT),
+            None => (environment, 0),
+        };
+        self.prune(&current, keep).await
     }
 
     /// Stores its bundle, and returns whether that is to serve at once.

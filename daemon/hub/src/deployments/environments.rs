@@ -168,8 +168,13 @@ impl Hub {
             self.alter(&environment.id, None, host, Batch::new()).await.map(drop)
         };
         let outcome = changing.await;
-        for (name, _) in changes.iter().filter(|_| outcome.is_err()) {
-            self.set_variable(&runner, name, before.get(name).cloned()).await?;
+        if outcome.is_err() {
+            // Backwards, so that the limit on variables holds at each step.
+            for (name, _) in changes.iter().rev() {
+                self.set_variable(&runner, name, before.get(name).cloned()).await?;
+            }
+            // The host may have been settled while the new values were still stored.
+            self.resettle(&environment.host);
         }
         outcome
     }
