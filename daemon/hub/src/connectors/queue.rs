@@ -124,12 +124,13 @@ impl Reply {
     /// What a runner sends is not trusted to fit.
     pub(super) fn apply(&mut self, Progress { part, keep, text, asks, is_done, error }: Progress) {
         let place = (part as usize).min(self.parts.len());
-        if self.len() + text.len() > MAX_REPLY_BYTES || place >= MAX_PARTS {
+        let old = self.parts.get(place).map_or("", String::as_str);
+        let kept = old.floor_char_boundary(keep as usize);
+        if self.len() - old.len() + kept + text.len() > MAX_REPLY_BYTES || place >= MAX_PARTS {
             return self.fail("the rest is too long to pass on");
         }
         self.parts.resize(self.parts.len().max(place + 1), String::new());
-        let part = &mut self.parts[place];
-        part.replace_range(part.floor_char_boundary(keep as usize).., &text);
+        self.parts[place].replace_range(kept.., &text);
         (self.asks, self.is_done, self.error) = (asks, is_done, error);
     }
 
@@ -274,6 +275,17 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
+
+    #[test]
+    fn text_that_is_replaced_does_not_count_towards_the_limit() {
+        let (mut reply, whole) =
+            (Reply::default(), Progress { text: "a".repeat(MAX_REPLY_BYTES), ..Progress::default() });
+        reply.apply(whole.clone());
+        reply.apply(whole);
+        assert!(reply.error.is_none());
+        reply.apply(Progress { part: 1, text: "a".into(), ..Progress::default() });
+        assert!(reply.error.is_some());
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
