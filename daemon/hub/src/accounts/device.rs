@@ -84,7 +84,10 @@ impl Hub {
         let (device, key) = (self.device(code, from).await?, table("device").text(&plain(code)));
         let state = if is_allowed { State::AllowedBy(user.id.clone(), user.era) } else { State::Refused };
         let unchanged = Batch::new().expect(key.clone(), Some(&device));
-        self.store.commit(unchanged.put(key, &Device { state, ..device })).await.map_err(|_| lapsed())
+        match self.store.commit(unchanged.put(key, &Device { state, ..device })).await {
+            Err(roost_store::Error::Conflict) => Err(lapsed()),
+            stored => Ok(stored?),
+        }
     }
 
     /// The terminal's token, once its code has been confirmed.
