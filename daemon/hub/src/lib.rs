@@ -6,9 +6,9 @@
 
 pub mod accounts;
 pub mod agents;
-pub mod connections;
+mod connections;
 pub mod connectors;
-pub mod deployments;
+mod deployments;
 pub mod files;
 mod import;
 pub mod models;

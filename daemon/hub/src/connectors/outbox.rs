@@ -100,8 +100,8 @@ impl Hub {
     async fn show(self: &Arc<Self>, id: &str, failing_since: &mut Option<Instant>) -> Result<()> {
         let lease = self.store.lease(id).await?;
         tokio::select! {
-         shown = self.show_alone(id, failing_since) => shown,
-         () = lease.lost() => Err(Failure::Internal("the database is out of reach".into())),
+            shown = self.show_alone(id, failing_since) => shown,
+            () = lease.lost() => Err(Failure::Internal("the database is out of reach".into())),
         }
     }
 

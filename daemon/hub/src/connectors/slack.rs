@@ -157,7 +157,9 @@ impl Hub {
         let heard = Heard { key, thread, sender: said.user, text, answers: asking.map(|asking| asking.request) };
         let (message, is_new) = match self.enqueue(connector, heard).await {
             Err(Failure::Denied(why) | Failure::Invalid(why) | Failure::Conflict(why)) => {
-                is_addressed.then(|| self.note_problem(&connector.id, Some(format!("a message was ignored: {why}"))));
+                if is_addressed {
+                    self.note_problem(&connector.id, Some(format!("a message was ignored: {why}")));
+                }
                 return Ok(Receipt::Ignored(why));
             }
             stored => stored?,
