@@ -1,16 +1,90 @@
-//! Sending one HTTP request, and its answer as a tool's result.
+//! Sending an HTTP request, and its answer as a tool's result.
+
+use std::time::{Duration, Instant};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reqwest::{
-    RequestBuilder, StatusCode,
+    Method, RequestBuilder, StatusCode,
     header::{ACCEPT_ENCODING, HeaderMap, HeaderValue},
 };
-use roost_model::network::root_cause;
+use roost_model::network::{Network, root_cause};
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::{Failure, Result};
 
 const MAX_BODY_BYTES: usize = 32 << 20;
+/// Of one [`Fetch`], with its redirects.
+const MAX_REQUESTS: usize = 10;
+
+/// A request that carries none of roost's credentials, and so may be redirected to anywhere.
+pub struct Fetch {
+    pub method: Method,
+    pub url: Url,
+    /// They do not follow a redirect to another origin.
+    pub headers: Vec<(String, String)>,
+    pub body: Option<Vec<u8>>,
+    pub most_bytes: usize,
+    /// For all of its requests together.
+    pub patience: Option<Duration>,
+}
+
+impl Fetch {
+    pub fn get(url: Url) -> Self {
+        Self { method: Method::GET, url, headers: Vec::new(), body: None, most_bytes: MAX_BODY_BYTES, patience: None }
+    }
+
+    /// The last answer, and where it came from. Each request gets the proxy and certificates of its own URL.
+    pub async fn send(mut self, variable: impl Fn(&str) -> Option<String>) -> Result<(Answer, Url)> {
+        let began = Instant::now();
+        for _ in 0..MAX_REQUESTS {
+            let request = self.request(Network::to(&self.url, &variable), began)?;
+            let answer = Answer::up_to(self.most_bytes, request).await?;
+            let status = answer.status.as_u16();
+            match answer.header("location").and_then(|location| self.url.join(location).ok()) {
+                Some(next) if matches!(status, 301..=303 | 307 | 308) => self.redirect(status, next)?,
+                _ => return Ok((answer, self.url)),
+            }
+        }
+        Err(Failure::Upstream("it is redirected too often".into()))
+    }
+
+    fn request(&self, network: Network, began: Instant) -> Result<RequestBuilder> {
+        let client = network.without_redirects().client().map_err(Failure::Invalid)?;
+        let mut request = client.request(self.method.clone(), self.url.clone());
+        for (name, value) in &self.headers {
+            request = request.header(name, value);
+        }
+        if let Some(body) = &self.body {
+            request = request.body(body.clone());
+        }
+        if let Some(patience) = self.patience {
+            request = request.timeout(patience.saturating_sub(began.elapsed()));
+        }
+        Ok(request)
+    }
+
+    /// The method and the body change as they do in a browser.
+    fn redirect(&mut self, status: u16, next: Url) -> Result<()> {
+        if !matches!(next.scheme(), "http" | "https") {
+            return Err(Failure::Upstream("it is redirected to something that is not a web address".into()));
+        }
+        if next.origin() != self.url.origin() {
+            self.headers.clear();
+        }
+        let becomes_get = match status {
+            301 | 302 => self.method == Method::POST,
+            303 => !matches!(self.method, Method::GET | Method::HEAD),
+            _ => false,
+        };
+        if becomes_get {
+            (self.method, self.body) = (Method::GET, None);
+            self.headers.retain(|(name, _)| !name.to_ascii_lowercase().starts_with("content-"));
+        }
+        self.url = next;
+        Ok(())
+    }
+}
 
 pub struct Answer {
     pub status: StatusCode,
@@ -29,7 +103,7 @@ impl Answer {
         };
         // Nothing here unpacks an answer, so no server is invited to pack one.
         let request = request.headers(HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]));
-        let mut response = request.send().await.map_err(|error| match error.url().map(url::Url::origin) {
+        let mut response = request.send().await.map_err(|error| match error.url().map(Url::origin) {
             _ if error.is_builder() => Failure::Invalid("an argument cannot be sent in a header".into()),
             Some(origin) if error.is_connect() => {
                 failed(error, &format!("cannot connect to {}", origin.ascii_serialization()))
@@ -52,9 +126,11 @@ impl Answer {
 
     /// In the character set that it declares. `None` if it is not text.
     pub fn text(&self) -> Option<String> {
-        let declared = self.header("content-type").and_then(|kind| kind.split_once("charset="));
+        let mut parameters =
+            self.header("content-type").unwrap_or_default().split(';').filter_map(|part| part.split_once('='));
+        let declared = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
         let encoding =
-            declared.and_then(|(_, label)| encoding_rs::Encoding::for_label(label.trim_matches('"').as_bytes()));
+            declared.and_then(|(_, label)| encoding_rs::Encoding::for_label(label.trim().trim_matches('"').as_bytes()));
         let (text, _, is_malformed) = encoding.unwrap_or(encoding_rs::UTF_8).decode(&self.body);
         (!is_malformed).then(|| text.into())
     }

@@ -30,17 +30,11 @@ pub struct Network {
     proxy: Option<String>,
     no_proxy: Option<String>,
     extra_roots: Option<String>,
-    redirects: Redirects,
+    /// Those that [`within_origin`] allows.
+    follows_redirects: bool,
     only: Option<Version>,
     reach: Option<Reach>,
     pinned: Option<(String, SocketAddr)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Redirects {
-    None,
-    WithinOrigin,
-    Anywhere,
 }
 
 impl Network {
@@ -55,7 +49,7 @@ impl Network {
             proxy: either_case(&format!("{}_proxy", url.scheme())).filter(|_| !is_loopback(url)),
             no_proxy: either_case("no_proxy"),
             extra_roots: variable("SSL_CERT_FILE").filter(|_| tls),
-            redirects: Redirects::WithinOrigin,
+            follows_redirects: true,
             only: None,
             reach: reach.clone(),
             pinned: None,
@@ -64,12 +58,7 @@ impl Network {
 
     /// For a caller that judges each redirect itself.
     pub fn without_redirects(self) -> Self {
-        Self { redirects: Redirects::None, ..self }
-    }
-
-    /// For a request that carries no credential.
-    pub fn following_anywhere(self) -> Self {
-        Self { redirects: Redirects::Anywhere, ..self }
+        Self { follows_redirects: false, ..self }
     }
 
     /// For gRPC, which needs HTTP/2 without TLS too.
@@ -107,10 +96,10 @@ impl Network {
         let mut builder = Client::builder()
             .user_agent(concat!("roost/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(15))
-            .redirect(match self.redirects {
-                Redirects::None => redirect::Policy::none(),
-                Redirects::WithinOrigin => redirect::Policy::custom(within_origin),
-                Redirects::Anywhere => redirect::Policy::limited(MAX_REDIRECTS),
+            .redirect(if self.follows_redirects {
+                redirect::Policy::custom(within_origin)
+            } else {
+                redirect::Policy::none()
             })
             .no_proxy();
         builder = match self.only {

@@ -2,10 +2,17 @@
 
 use std::{collections::HashMap, env::consts, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use ring::{digest, signature};
-use roost_gateway::{Failure, Result, integrations::web_url, rest::Answer};
-use roost_model::network::{Network, is_loopback};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
+use ring::signature;
+use roost_gateway::{
+    Failure, Result, digest,
+    integrations::web_url,
+    rest::{Answer, Fetch},
+};
+use roost_model::network::is_loopback;
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -53,9 +60,9 @@ impl Location {
 
     async fn get(&self, path: &str, (most_bytes, patience): Bounds, variables: &Variables) -> Result<Vec<u8>> {
         let url = web_url(&format!("{}/{path}", self.url))?;
-        let network = Network::to(&url, |name| variables.get(name).cloned()).following_anywhere();
-        let request = network.client().map_err(Failure::Invalid)?.get(url.clone()).timeout(patience);
-        match Answer::up_to(most_bytes, request).await? {
+        let request = Fetch { most_bytes, patience: Some(patience), ..Fetch::get(url.clone()) };
+        let (answer, _) = request.send(|name| variables.get(name).cloned()).await?;
+        match answer {
             Answer { status, body, .. } if status.is_success() => Ok(body),
             Answer { status, .. } if status == 404 => {
                 Err(Failure::NotFound(format!("there is no such release: {url} is not found")))
@@ -87,7 +94,7 @@ impl Location {
     pub(crate) async fn download(&self, listed: &Listed, variables: &Variables) -> Result<Vec<u8>> {
         let Listed { version, stem, checksum } = listed;
         let archive = self.get(&format!("download/v{version}/{stem}.tar.gz"), OF_ARCHIVE, variables).await?;
-        let is_whole = hex::encode(digest::digest(&digest::SHA256, &archive)).eq_ignore_ascii_case(checksum);
+        let is_whole = hex::decode(checksum).is_ok_and(|sum| BASE64_URL_SAFE_NO_PAD.encode(sum) == digest(&archive));
         is_whole
             .then_some(archive)
             .ok_or_else(|| Failure::Upstream(format!("{stem}.tar.gz does not have its signed checksum")))

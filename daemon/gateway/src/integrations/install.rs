@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use jiff::Timestamp;
-use roost_model::network::{self, Network};
+use roost_model::network;
 use roost_store::unblock;
 use url::Url;
 
@@ -17,11 +17,10 @@ use crate::{
     catalog::{self, Client, Entry},
     oauth::OauthClient,
     openapi::{Document, Layout},
-    rest::Answer,
+    rest::Fetch,
 };
 
 const MAX_ID_LEN: usize = 40;
-const MAX_REDIRECTS: usize = 5;
 /// What a command gets from the shell that installed it, beyond what it is given by name.
 const INHERITED: [&str; 9] =
     ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "TERM", "TMPDIR", "NODE_EXTRA_CA_CERTS"];
@@ -257,19 +256,13 @@ impl Installation {
     }
 }
 
-/// The request carries no credentials, so it may be sent on to anywhere.
+/// Downloads an OpenAPI document, with no credentials.
 pub(crate) async fn fetch(url: &Url, variables: &BTreeMap<String, String>) -> Result<String> {
     let failed = |why: String| Failure::Upstream(format!("the OpenAPI document cannot be fetched: {why}"));
-    let mut url = url.clone();
-    for _ in 0..MAX_REDIRECTS {
-        let client = Network::to(&url, |name| variables.get(name).cloned()).client().map_err(failed)?;
-        let answer =
-            Answer::to(client.get(url.clone()).timeout(CALL_TIMEOUT)).await.map_err(|why| failed(why.to_string()))?;
-        match answer.header("location").and_then(|location| url.join(location).ok()) {
-            Some(moved) if answer.status.is_redirection() => url = moved,
-            _ if answer.status.is_success() => return answer.text().ok_or_else(|| failed("it is not text".into())),
-            _ => return Err(failed(format!("HTTP {}", answer.status))),
-        }
+    let request = Fetch { patience: Some(CALL_TIMEOUT), ..Fetch::get(url.clone()) };
+    let (answer, _) = request.send(|name| variables.get(name).cloned()).await.map_err(|why| failed(why.to_string()))?;
+    if !answer.status.is_success() {
+        return Err(failed(format!("HTTP {}", answer.status)));
     }
-    Err(failed("it is redirected too often".into()))
+    answer.text().ok_or_else(|| failed("it is not text".into()))
 }

@@ -5,16 +5,13 @@ use roost_bundle::Environment;
 use roost_gateway::{
     Failure, Result,
     integrations::web_url,
-    rest::Answer,
+    rest::Fetch,
     tape::{plain_headers, taped},
 };
-use roost_model::network::Network;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::Version;
-
-const MAX_REDIRECTS: usize = 10;
 
 type Headers = Vec<(String, String)>;
 
@@ -71,41 +68,23 @@ pub(super) async fn fetch(
     )
 }
 
-/// It carries only what the script gives it, and none of that to another origin.
+/// It carries only what the script gives it.
 async fn send(
     environment: &Environment,
     url: &str,
     method: &str,
-    mut headers: &[(String, String)],
-    mut body: Option<&Body>,
+    headers: &[(String, String)],
+    body: Option<&Body>,
 ) -> Result<Fetched> {
-    let mut url = web_url(url)?;
-    let mut method: reqwest::Method = method.parse().map_err(|_| invalid("method"))?;
-    for _ in 0..MAX_REDIRECTS {
-        let client =
-            Network::to(&url, |name| environment.get(name).map(Into::into)).client().map_err(Failure::Invalid)?;
-        let request = headers
-            .iter()
-            .fold(client.request(method.clone(), url.clone()), |request, (name, value)| request.header(name, value));
-        let answer =
-            Answer::to(body.into_iter().fold(request, |request, body| request.body(body.clone().into_bytes()))).await?;
-        let status = answer.status.as_u16();
-        let Some(next) =
-            answer.header("location").and_then(|to| url.join(to).ok()).filter(|_| answer.status.is_redirection())
-        else {
-            let headers = answer
-                .headers
-                .iter()
-                .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
-            return Ok(Fetched { status, url: url.into(), headers: headers.collect(), body: Body::of(answer.body) });
-        };
-        if next.origin() != url.origin() {
-            headers = &[];
-        }
-        if status == 303 || status < 303 && method == reqwest::Method::POST {
-            (method, body) = (reqwest::Method::GET, None);
-        }
-        url = next;
-    }
-    Err(Failure::Upstream("it is redirected too often".into()))
+    let url = web_url(url)?;
+    let method: reqwest::Method = method.parse().map_err(|_| invalid("method"))?;
+    let request =
+        Fetch { method, headers: headers.to_vec(), body: body.cloned().map(Body::into_bytes), ..Fetch::get(url) };
+    let (answer, url) = request.send(|name| environment.get(name).map(Into::into)).await?;
+    let headers: Headers = answer
+        .headers
+        .iter()
+        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
+        .collect();
+    Ok(Fetched { status: answer.status.as_u16(), url: url.into(), headers, body: Body::of(answer.body) })
 }
