@@ -59,11 +59,21 @@ impl Secrets {
     /// For a server that echoes its own credentials.
     pub fn hide_in(&self, value: &mut Value) {
         match value {
-            Value::String(text) if self.0.iter().any(|secret| text.contains(secret)) => *text = self.hide(text),
+            Value::String(text) if self.is_in(text) => *text = self.hide(text),
             Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.hide_in(field)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.hide_in(field));
+                if fields.keys().any(|name| self.is_in(name)) {
+                    *fields =
+                        std::mem::take(fields).into_iter().map(|(name, field)| (self.hide(&name), field)).collect();
+                }
+            }
             _ => {}
         }
+    }
+
+    fn is_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| text.contains(secret))
     }
 
     /// Arguments for the audit log, also without the values of fields that are named like secrets.
