@@ -199,22 +199,22 @@ mod tests {
     }
 
     proptest! {
-           #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(23), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(23), failure_persistence: None, ..ProptestConfig::default() })]
 
-           #[test]
-           fn a_rule_that_needs_no_owner_never_lets_a_call_run(
-               rules in prop::collection::vec((0..3usize, prop::option::of("[ab*]{1,2}")), 0..6),
-               (added, glob) in (1..3usize, prop::option::of("[ab*]{1,2}")),
-               value in "[ab]{1,2}",
-           ) {
-               let make = |mode: usize, glob: &Option<String>| rule([Mode::Allow, Mode::Ask, Mode::Deny][mode], glob.as_deref().map(|glob| ("x", glob)));
-               let mut rules: Vec<_> = rules.iter().map(|(mode, glob)| make(*mode, glob)).collect();
-               let before = decide(&rules, json!({ "x": value }));
-               let added = make(added, &glob);
-               rules.retain(|rule| !rule.has_same_selector(&added));
-               rules.push(added);
-               let after = decide(&rules, json!({ "x": value }));
-    prop_assert!(before == Mode::Allow || after != Mode::Allow);
-           }
-       }
+        #[test]
+        fn a_rule_that_needs_no_owner_never_lets_a_call_run(
+            rules in prop::collection::vec((0..3usize, prop::option::of("[ab*]{1,2}")), 0..6),
+            (added, glob) in (1..3usize, prop::option::of("[ab*]{1,2}")),
+            value in "[ab]{1,2}",
+        ) {
+            let make = |mode: usize, glob: &Option<String>| rule([Mode::Allow, Mode::Ask, Mode::Deny][mode], glob.as_deref().map(|glob| ("x", glob)));
+            let mut rules: Vec<_> = rules.iter().map(|(mode, glob)| make(*mode, glob)).collect();
+            let before = decide(&rules, json!({ "x": value }));
+            let added = make(added, &glob);
+            rules.retain(|rule| !rule.has_same_selector(&added));
+            rules.push(added);
+            let after = decide(&rules, json!({ "x": value }));
+            prop_assert!(before == Mode::Allow || after != Mode::Allow);
+        }
+    }
 }

@@ -15,7 +15,7 @@ use super::{Connection, Context, Outgoing};
 use crate::{
     Arguments, Failure, Result,
     integrations::{ToolDef, ToolList, fetch, web_url},
-    openapi::{Document, Layout},
+    openapi::{Document, Layout, tool_name},
     rest::Answer,
 };
 
@@ -89,11 +89,7 @@ impl Connection {
     /// The operations that fit a query best, and how many there are in all. One whose id is the query comes alone.
     pub async fn discover(&self, query: &str, refresh: bool) -> Result<(Vec<Arc<ToolDef>>, usize)> {
         let list = self.read_operations(if refresh { Duration::ZERO } else { FRESH }).await?;
-        let id: Vec<_> = query
-            .split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c))
-            .filter(|word| !word.is_empty())
-            .collect();
-        if let Some(exact) = list.get(&id.join("_")) {
+        if let Some(exact) = list.get(&tool_name(query)) {
             return Ok((vec![exact.clone()], list.tools.len()));
         }
         let words: Vec<_> = query

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use jsonwebtoken::{Algorithm, EncodingKey, Header};
 use rmcp::transport::auth::OAuthTokenResponse;
-use roost_model::network::Network;
 use serde_json::json;
 
 use super::{Grant, Resource};
@@ -43,7 +42,7 @@ impl Resource<'_> {
             ("resource", self.url.as_str()),
         ];
         form.extend((!scope.is_empty()).then_some(("scope", scope.as_str())));
-        let client = Network::to(&url, |name| self.variables.get(name).cloned()).client().map_err(Failure::Invalid)?;
+        let client = self.network(&url).client().map_err(Failure::Invalid)?;
         let answer = Answer::to(client.post(url).timeout(DEADLINE).form(&form)).await?;
         if !answer.status.is_success() {
             let said = answer.text().unwrap_or_default().replace(&assertion, "[secret]");

@@ -102,9 +102,13 @@ impl From<AuthError> for Failure {
 }
 
 impl Resource<'_> {
+    fn network(&self, url: &Url) -> Network {
+        Network::to(url, |name| self.variables.get(name).cloned())
+    }
+
     async fn manager(&self, store: &InMemoryCredentialStore) -> crate::Result<AuthorizationManager> {
         let mut manager = AuthorizationManager::new(self.url.as_str()).await?;
-        let network = Network::to(self.url, |name| self.variables.get(name).cloned());
+        let network = self.network(self.url);
         if network.is_special() {
             manager.with_client(network.client().map_err(Failure::Invalid)?)?;
         }
@@ -245,7 +249,7 @@ impl Resource<'_> {
         let Grant { metadata, client_id, client_secret, .. } = &login.grant;
         let published = metadata.additional_fields.get("revocation_endpoint").and_then(|url| url.as_str());
         let Some(Ok(url)) = self.client.revoke_url.as_deref().or(published).map(Url::parse) else { return false };
-        let Ok(client) = Network::to(&url, |name| self.variables.get(name).cloned()).client() else { return false };
+        let Ok(client) = self.network(&url).client() else { return false };
         let token =
             Tokens::of(&login.stored).and_then(|tokens| tokens.refresh_token).unwrap_or(login.access_token.clone());
         let request =

@@ -132,12 +132,14 @@ fn server(server: &Value, from: Option<&Url>) -> Option<Url> {
     web_url(&url).ok().or_else(|| from?.join(&url).ok())
 }
 
+/// An operation's id, or its method and path, as the name of a tool.
+pub(crate) fn tool_name(id: &str) -> String {
+    let words = id.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c));
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_")
+}
+
 fn unique_name(taken: &mut BTreeSet<String>, wanted: &str) -> String {
-    let words: Vec<_> = wanted
-        .split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c))
-        .filter(|word| !word.is_empty())
-        .collect();
-    let stem = format!("{:.120}", words.join("_"));
+    let stem = format!("{:.120}", tool_name(wanted));
     let mut names = (1..).map(|number| if number == 1 { stem.clone() } else { format!("{stem}_{number}") });
     names.find(|name| taken.insert(name.clone())).unwrap_or_default()
 }

@@ -6,7 +6,7 @@ mod operation;
 mod schema;
 
 pub(crate) use self::{
-    document::Document,
+    document::{Document, tool_name},
     layout::Layout,
     operation::{Operation, RESERVED, form_pairs, plain, with_query},
 };
