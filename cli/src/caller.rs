@@ -16,7 +16,7 @@ use crate::{
     output::{self, Stream},
 };
 
-const BORROWED_NAMES: [&str; 4] = ["amodal", "ap", "agentport", "evident"];
+pub const BORROWED_NAMES: [&str; 4] = ["ap", "agentport", "amodal", "evident"];
 
 #[derive(Clone, clap::Args)]
 pub struct WhichMount {
@@ -111,12 +111,16 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
     }
 }
 
-/// The lines of stdin as they come.
-pub fn stdin_lines() -> tokio::sync::mpsc::Receiver<String> {
+/// The lines of stdin as they come. Nothing follows an error.
+pub fn stdin_lines() -> tokio::sync::mpsc::Receiver<Result<String>> {
     let (sender, lines) = tokio::sync::mpsc::channel(16);
     std::thread::spawn(move || {
-        let mut lines = std::iter::from_fn(|| read_line().inspect_err(|why| output::warn(why)).ok()?);
-        lines.try_for_each(|line| sender.blocking_send(line))
+        while let Some(line) = read_line().transpose() {
+            let is_last = line.is_err();
+            if sender.blocking_send(line).is_err() || is_last {
+                break;
+            }
+        }
     });
     lines
 }

@@ -43,6 +43,7 @@ pub async fn follow_turn(out: Output, daemon: &Daemon, mut stream: tonic::Stream
         let update = tokio::select! {
             update = stream.message() => update.map_err(Error::from).and_then(|update| update.ok_or(Error::Disconnected)),
             Some(line) = async { typed.get_or_insert_with(caller::stdin_lines).recv().await }, if is_asking => {
+                let line = line?;
                 is_asking = false;
                 let text = if takes_words && !line.trim().is_empty() {
                     line

@@ -5,11 +5,10 @@ use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 use serde_json::json;
 
 use crate::{
+    caller::BORROWED_NAMES,
     error::{Context, Error, Result},
     output::Output,
 };
-
-const NAMES: [&str; 4] = ["ap", "agentport", "amodal", "evident"];
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -22,7 +21,7 @@ pub fn run(out: Output, Command::Install { dir }: Command) -> Result {
     let own = env::current_exe().and_then(fs::canonicalize).cannot("find the roost program")?;
     fs::create_dir_all(&dir).cannot(format_args!("create {}", dir.display()))?;
     let (mut linked, mut skipped) = (Vec::new(), Vec::new());
-    for link in NAMES.map(|name| dir.join(name)) {
+    for link in BORROWED_NAMES.map(|name| dir.join(name)) {
         if link.symlink_metadata().is_err() {
             symlink(&own, &link).cannot(format_args!("link {}", link.display()))?;
         }

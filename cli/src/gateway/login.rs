@@ -63,7 +63,7 @@ pub fn invite(name: &str, url: &str, no_open: bool, takes_pastes: bool) -> Resul
 /// Hands over each address on stdin. It ends only by failing, since the wait for the login tells of success.
 pub async fn take_pastes<T>(finish: impl AsyncFn(String) -> std::result::Result<T, tonic::Status>) -> Result {
     let mut lines = caller::stdin_lines();
-    while let Some(line) = lines.recv().await {
+    while let Some(line) = lines.recv().await.transpose()? {
         if line.contains("://")
             && let Err(refusal) = finish(line).await
         {

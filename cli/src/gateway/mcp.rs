@@ -97,9 +97,17 @@ async fn serve(integrations: Vec<String>) -> Result {
     let failure = |id: &Value, code: i32, message: String| {
         json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}).to_string()
     };
+    // The calls under way are answered even if stdin fails.
+    let mut outcome: Result = Ok(());
     loop {
         let line = tokio::select! {
-            Some(line) = lines.recv() => line,
+            Some(line) = lines.recv() => match line {
+                Ok(line) => line,
+                Err(why) => {
+                    outcome = Err(why);
+                    continue;
+                }
+            },
             Some(ended) = running.next() => {
                 if let Ok((id, answer)) = ended {
                     cancels.remove(&Value::to_string(&id));
@@ -107,7 +115,7 @@ async fn serve(integrations: Vec<String>) -> Result {
                 }
                 continue;
             }
-            else => return Ok(()),
+            else => return outcome,
         };
         match serde_json::from_str::<Value>(&line) {
             Err(_) if line.trim().is_empty() => {}
