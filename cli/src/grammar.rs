@@ -206,9 +206,9 @@ impl Cli {
         let mut matches =
             Self::grammar().try_get_matches().or_else(|_| manual::with_examples(Self::grammar()).try_get_matches())?;
         let mut cli = Self::from_arg_matches_mut(&mut matches)?;
-        let outer = hub::Address { endpoint: cli.endpoint.take(), tunnel: cli.tunnel.take() };
+        let outer = hub::Address { which: hub::WhichHub { endpoint: cli.endpoint.take() }, tunnel: cli.tunnel.take() };
         match &mut cli.command {
-            _ if outer.endpoint.is_none() && outer.tunnel.is_none() => {}
+            _ if outer.which.endpoint.is_none() && outer.tunnel.is_none() => {}
             Command::Login(args) => args.hub.inherit(outer),
             Command::Logout(args) => args.hub.inherit(outer),
             Command::Whoami(hub) | Command::Status(hub) => hub.inherit(outer),

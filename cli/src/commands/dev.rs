@@ -148,7 +148,7 @@ pub async fn run(out: Output, args: Args) -> Result {
     };
     let starting = async {
         let (daemon, child) = daemon::start(&Home::from_env()?, foreground).await?;
-        let gateway = args.hub.gateway.resolve(&daemon, &args.hub.address).await;
+        let gateway = args.hub.gateway.resolve(&daemon, &args.hub.address.which).await;
         let mut tie = daemon.mounts().dev(DevRequest { gateway, ..request }).await?.into_inner();
         Result::Ok((tie.message().await?.ok_or(Error::Disconnected)?, tie, daemon, child))
     };

@@ -178,24 +178,22 @@ pub fn describe(status: &HubStatus) -> String {
 }
 
 pub async fn run(out: Output, command: Command) -> Result {
-    if let Command::Start(args) = command {
-        return super::start::run(out, *args).await;
-    }
-    let daemon = &Daemon::connect().await?;
     let status = match command {
-        Command::Start(_) => unreachable!("it is run above"),
-        Command::Stop => daemon.hub().stop(Empty {}).await?.into_inner(),
+        Command::Start(args) => return super::start::run(out, *args).await,
+        Command::Stop => Daemon::connect().await?.hub().stop(Empty {}).await?.into_inner(),
         Command::Status => {
-            let status = daemon.hub().status(Empty {}).await?.into_inner();
+            let status = Daemon::connect().await?.hub().status(Empty {}).await?.into_inner();
             out.result(&status, || describe(&status))?;
             return if status.running { Ok(()) } else { Err(status.problem.map_or(Error::Reported, Error::new)) };
         }
         Command::Oidc { issuer, client_id, proof, off: _ } => {
             let (client_id, client_secret) =
                 (client_id.unwrap_or_default(), caller::variable("ROOST_OIDC_CLIENT_SECRET"));
+            let daemon = &Daemon::connect().await?;
             as_owner!(daemon, proof, set_oidc, OidcRequest { issuer, client_id, client_secret })
         }
         Command::Trust { off, which, proof } => {
+            let daemon = &Daemon::connect().await?;
             let (link, may) = match off {
                 true => (daemon.logins().distrust(which.reference()).await?.into_inner(), "may no longer"),
                 false => (proof.given(daemon).await?.logins().trust(which.reference()).await?.into_inner(), "may now"),
@@ -203,9 +201,9 @@ pub async fn run(out: Output, command: Command) -> Result {
             return out
                 .result(&link, || format!("The operators of {} {may} approve its calls to integrations", link.url));
         }
-        Command::Users(command) => return users(out, daemon, command).await,
-        Command::Tokens(command) => return tokens(out, daemon, command).await,
-        Command::Runners(command) => return runners(out, daemon, command).await,
+        Command::Users(command) => return users(out, command).await,
+        Command::Tokens(command) => return tokens(out, command).await,
+        Command::Runners(command) => return runners(out, command).await,
     };
     out.result(&status, || describe(&status))
 }
@@ -214,7 +212,8 @@ fn memberships(user: &HubUser) -> String {
     user.orgs.iter().map(|org| format!("{} of {}", org.role, org.name)).collect::<Vec<_>>().join(", ")
 }
 
-async fn users(out: Output, daemon: &Daemon, command: Users) -> Result {
+async fn users(out: Output, command: Users) -> Result {
+    let daemon = &Daemon::connect().await?;
     let of = |email| HubUserRequest { email, ..HubUserRequest::default() };
     let user = match command {
         Users::Add { user, org, role } => {
@@ -241,7 +240,8 @@ async fn users(out: Output, daemon: &Daemon, command: Users) -> Result {
     out.result(&user, || format!("{}: {}{}", user.email, memberships(&user), link.unwrap_or_default()))
 }
 
-async fn tokens(out: Output, daemon: &Daemon, command: Tokens) -> Result {
+async fn tokens(out: Output, command: Tokens) -> Result {
+    let daemon = &Daemon::connect().await?;
     match command {
         Tokens::Create { user, kind, name, org: Org { org }, proof } => {
             let made = as_owner!(daemon, proof, create_token, HubTokenRequest { email: user, kind, org, name });
@@ -261,7 +261,8 @@ async fn tokens(out: Output, daemon: &Daemon, command: Tokens) -> Result {
     }
 }
 
-async fn runners(out: Output, daemon: &Daemon, command: Runners) -> Result {
+async fn runners(out: Output, command: Runners) -> Result {
+    let daemon = &Daemon::connect().await?;
     let of = |name, Org { org }| HubRunnerRequest { name, org };
     let runner = match command {
         Runners::Create(Runner { name, org, proof }) => as_owner!(daemon, proof, create_runner, of(name, org)),

@@ -7,6 +7,7 @@ use roost_proto::{
     PREVIEW, PRODUCTION, Promote, PromoteRequest, Rollback, RollbackRequest,
 };
 
+use super::WhichHub;
 use crate::{
     caller,
     daemon::Daemon,
@@ -19,9 +20,8 @@ pub struct Target {
     /// The agent, by id or name [default: the active one]
     #[arg(long, value_name = "ID")]
     agent: Option<String>,
-    /// The hub [default: EVIDENT_API_URL, else the last login's, else the one in this daemon]
-    #[arg(long, value_name = "URL")]
-    endpoint: Option<String>,
+    #[command(flatten)]
+    hub: WhichHub,
 }
 
 #[derive(clap::Args)]
@@ -105,8 +105,7 @@ pub struct RollbackArgs {
 impl Target {
     /// A script has no login, and gives a token in ROOST_TOKEN.
     fn hub(&self) -> Option<HubRef> {
-        let address = super::Address { endpoint: self.endpoint.clone(), tunnel: None };
-        Some(address.with(super::variable("TOKEN").map(|(token, _)| token)))
+        Some(self.hub.with(super::variable("TOKEN").map(|(token, _)| token)))
     }
 
     pub fn agent(&self) -> Option<HubAgentRef> {

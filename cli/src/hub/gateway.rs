@@ -3,7 +3,7 @@
 use roost_proto::{GatewayRequest, ModelGateway};
 use tonic::Code;
 
-use super::Address;
+use super::{Address, WhichHub};
 use crate::{
     daemon::Daemon,
     error::Result,
@@ -63,7 +63,7 @@ fn no_providers(gateway: &ModelGateway) -> String {
 
 impl GatewayFlags {
     /// The gateway that a run may use. If there is none, the run goes on with what is set here.
-    pub async fn resolve(&self, daemon: &Daemon, hub: &Address) -> Option<ModelGateway> {
+    pub async fn resolve(&self, daemon: &Daemon, hub: &WhichHub) -> Option<ModelGateway> {
         if self.no_gateway {
             return None;
         }

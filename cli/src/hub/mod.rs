@@ -14,10 +14,16 @@ use roost_proto::HubRef;
 use crate::{caller, output};
 
 #[derive(Clone, Default, clap::Args)]
-pub struct Address {
+pub struct WhichHub {
     /// The hub [default: EVIDENT_API_URL, else the last login's, else the one in this daemon]
     #[arg(long, value_name = "URL")]
     pub endpoint: Option<String>,
+}
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Address {
+    #[command(flatten)]
+    pub which: WhichHub,
     /// Where a runner's link goes, if not to the hub's own address [default: EVIDENT_TUNNEL_URL]
     #[arg(long, value_name = "URL")]
     pub tunnel: Option<String>,
@@ -44,14 +50,18 @@ pub fn switch(on: bool, off: bool) -> Option<bool> {
     (on || off).then_some(on)
 }
 
+impl WhichHub {
+    pub fn with(&self, token: Option<String>) -> HubRef {
+        let endpoint = self.endpoint.clone().or(variable("API_URL").map(|(url, _)| url));
+        HubRef { endpoint, token, env: caller::variables() }
+    }
+}
+
 impl Address {
     /// Takes what was given in front of the command, unless it was given after it too.
     pub fn inherit(&mut self, outer: Self) {
-        *self = Self { endpoint: self.endpoint.take().or(outer.endpoint), tunnel: self.tunnel.take().or(outer.tunnel) };
-    }
-
-    pub fn endpoint(&self) -> Option<String> {
-        self.endpoint.clone().or(variable("API_URL").map(|(url, _)| url))
+        self.which.endpoint = self.which.endpoint.take().or(outer.which.endpoint);
+        self.tunnel = self.tunnel.take().or(outer.tunnel);
     }
 
     pub fn tunnel(&self) -> Option<String> {
@@ -59,6 +69,6 @@ impl Address {
     }
 
     pub fn with(&self, token: Option<String>) -> HubRef {
-        HubRef { endpoint: self.endpoint(), token, env: caller::variables() }
+        self.which.with(token)
     }
 }

@@ -16,7 +16,7 @@ use crate::{
     error::{Error, Result},
     files,
     gateway::login::{invite, take_pastes},
-    hub,
+    hub::WhichHub,
     output::Output,
 };
 
@@ -24,6 +24,7 @@ use crate::{
 const LOGIN_TIME: Duration = Duration::from_secs(900);
 
 #[derive(clap::Args)]
+#[command(mut_arg("endpoint", |flag| flag.global(true).conflicts_with("local")))]
 pub struct Args {
     #[command(subcommand)]
     action: Action,
@@ -36,9 +37,8 @@ pub struct Args {
     /// The agent at the hub whose bindings are meant [default: the active one]
     #[arg(long, global = true, value_name = "ID", conflicts_with = "local")]
     agent: Option<String>,
-    /// The hub [default: EVIDENT_API_URL, else the last login's, else the one in this daemon]
-    #[arg(long, value_name = "URL", global = true, conflicts_with = "local")]
-    endpoint: Option<String>,
+    #[command(flatten)]
+    hub: WhichHub,
 }
 
 #[derive(clap::Args)]
@@ -107,11 +107,11 @@ fn print(out: Output, value: &impl Serialize) -> Result {
     out.item(value, || serde_json::to_string_pretty(value).unwrap_or_default())
 }
 
-pub async fn run(out: Output, Args { action, path, local, agent, endpoint }: Args) -> Result {
+pub async fn run(out: Output, Args { action, path, local, agent, hub }: Args) -> Result {
     if local && matches!(action, Action::Configure { managed: Some(_), .. }) {
         return Err(Error::new("--managed does not go with --local"));
     }
-    let cloud = (!local).then(|| HubAgentRef { hub: Some(hub::Address { endpoint, tunnel: None }.with(None)), agent });
+    let cloud = (!local).then(|| HubAgentRef { hub: Some(hub.with(None)), agent });
     let whole = ConnectionRef {
         agent: Some(AgentDir { dir: path.clone(), caller: Some(caller::caller()?) }),
         cloud,

@@ -5,18 +5,23 @@ mod junit;
 mod records;
 mod report;
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use roost_proto::{AgentDir, EvalRequest, EvalResult, EvalStep, EvalTotals, Home, eval_step::Kind};
 use tonic::Streaming;
 
 pub use self::export::of_session;
 use super::dev::ModelFlags;
-use crate::hub::{Address, gateway::GatewayFlags};
 use crate::{
     caller::{self, Signals},
     daemon,
     error::{Error, Result},
+    files,
+    hub::{WhichHub, gateway::GatewayFlags},
     output::{self, Output},
 };
 
@@ -64,9 +69,8 @@ pub struct Args {
     model: ModelFlags,
     #[command(flatten)]
     gateway: GatewayFlags,
-    /// The hub [default: EVIDENT_API_URL, else the last login's, else the one in this daemon]
-    #[arg(long, value_name = "URL")]
-    endpoint: Option<String>,
+    #[command(flatten)]
+    hub: WhichHub,
 }
 
 pub fn milliseconds(text: &str) -> std::result::Result<Duration, humantime::DurationError> {
@@ -79,11 +83,16 @@ struct Files {
     junit: Option<PathBuf>,
 }
 
+/// If this run breaks off, no earlier report may pass for its own. A link, such as /dev/stdout, is not deleted.
+fn discard_report(file: &Path) -> Result {
+    let remains = file.is_file() && (file.is_symlink() || fs::remove_file(file).is_err());
+    if remains { files::overwrite(file, "") } else { Ok(()) }
+}
+
 pub async fn run(out: Output, args: Args) -> Result {
     let (files, mut signals) = (Files { records: args.record_dir, junit: args.junit }, Signals::catch()?);
     files.records.as_deref().map(records::prepare).transpose()?;
-    // If this run breaks off, no earlier report may pass for its own.
-    files.junit.as_deref().filter(|file| file.is_file()).map(std::fs::remove_file);
+    files.junit.as_deref().map(discard_report).transpose()?;
     let request = EvalRequest {
         agent: Some(AgentDir { dir: args.path, caller: Some(caller::caller()?) }),
         filter: args.filter,
@@ -103,10 +112,7 @@ pub async fn run(out: Output, args: Args) -> Result {
         gateway: None,
     };
     let (daemon, child) = daemon::start(&Home::from_env()?, true).await?;
-    let request = EvalRequest {
-        gateway: args.gateway.resolve(&daemon, &Address { endpoint: args.endpoint, tunnel: None }).await,
-        ..request
-    };
+    let request = EvalRequest { gateway: args.gateway.resolve(&daemon, &args.hub).await, ..request };
     let following =
         async { follow(out, daemon.evals().run(request).await?.into_inner(), &files, args.repeat, args.watch).await };
     let outcome = tokio::select! {
