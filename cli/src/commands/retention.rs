@@ -53,7 +53,7 @@ enum What {
 }
 
 /// A month that is taken for a minute would cost all of the history.
-fn age(text: &str) -> std::result::Result<Duration, String> {
+pub(super) fn age(text: &str) -> std::result::Result<Duration, String> {
     if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "m") {
         return Err("`m` could be minutes or months; write `min` or `months`".into());
     }

@@ -67,7 +67,7 @@ pub enum Command {
     #[command(group = clap::ArgGroup::new("rule").required(true).multiple(true))]
     Prune {
         /// Those last used longer ago than this, such as 30d
-        #[arg(long, group = "rule", value_name = "DURATION", value_parser = humantime::parse_duration)]
+        #[arg(long, group = "rule", value_name = "DURATION", value_parser = super::retention::age)]
         older_than: Option<std::time::Duration>,
         /// All but this many of each mount's newest
         #[arg(long, group = "rule", value_name = "COUNT")]

@@ -22,7 +22,9 @@ fn count(text: &str) -> Option<u32> {
 }
 
 fn with_unit(text: &str) -> Option<Duration> {
-    humantime::parse_duration(text).ok().filter(|span| !span.is_zero())
+    // `6M` may be meant as months, and must not be taken for minutes.
+    let is_ambiguous = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M");
+    humantime::parse_duration(&text.to_lowercase()).ok().filter(|span| !span.is_zero() && !is_ambiguous)
 }
 
 fn seconds(text: &str) -> Option<Duration> {
@@ -31,6 +33,14 @@ fn seconds(text: &str) -> Option<Duration> {
 
 fn mode(text: &str) -> Option<Reporting> {
     Reporting::from_str_name(&format!("REPORTING_{}", text.to_uppercase()))
+}
+
+fn is_on(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "on" | "true" | "1" => Some(true),
+        "off" | "false" | "0" => Some(false),
+        _ => None,
+    }
 }
 
 /// Reads settings of which a bad value costs a warning.
@@ -48,9 +58,7 @@ impl Lenient {
         instead: &str,
     ) -> Option<T> {
         let (text, source) = given(flag, value)?;
-        // `6M` may be meant as months, and must not be taken for minutes.
-        let is_ambiguous = text.trim().strip_suffix('M').is_some_and(|number| number.trim().parse::<f64>().is_ok());
-        let parsed = parse(&text.trim().to_lowercase()).filter(|_| !is_ambiguous);
+        let parsed = parse(text.trim());
         if parsed.is_none() && !self.is_silent {
             output::warn(format_args!("{source} is `{text}`, and must be {wanted}; {instead}"));
         }
@@ -109,12 +117,6 @@ impl Args {
         let (number, span) = ("a whole number from 1 up", "a number and a unit, as in 7d");
         let reporting = |flag, value: &Option<String>| {
             lenient.read(flag, value.clone(), mode, "auto, on or off", "using auto").unwrap_or_default().into()
-        };
-        let is_on = |text: &str| {
-            [("on", true), ("true", true), ("1", true), ("off", false), ("false", false), ("0", false)]
-                .into_iter()
-                .find(|(word, _)| *word == text)
-                .map(|(_, is_on)| is_on)
         };
         let resources = lenient.read(
             "resource-usage-reporting",
