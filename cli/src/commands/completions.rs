@@ -4,12 +4,15 @@ use std::{env, time::Duration};
 
 use clap::{Arg, Command, ValueEnum, ValueHint};
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell, env::Shells};
-use roost_proto::{Empty, Home, ListSessionsRequest, ListToolsRequest};
+use roost_proto::{
+    Empty, Home, ListApprovalsRequest, ListSessionsRequest, ListToolsRequest, ListTracesRequest, StoreScope,
+};
 
 use crate::{
     caller,
     daemon::Daemon,
     error::{Error, Result},
+    gateway::approvals,
     grammar::Cli,
     manual,
     output::{self, Stream},
@@ -19,6 +22,7 @@ use crate::{
 /// It is set, to the shell's name, when a shell asks.
 const VARIABLE: &str = "ROOST_COMPLETE";
 const PATIENCE: Duration = Duration::from_secs(1);
+const LATEST_TRACES: u32 = 50;
 
 #[derive(Clone, Copy)]
 enum Names {
@@ -28,6 +32,9 @@ enum Names {
     Installed,
     Catalog,
     Tools,
+    Approvals,
+    Stores,
+    Traces,
 }
 
 pub fn run(shell: Shell) -> Result {
@@ -81,6 +88,9 @@ impl Names {
                 Self::Installed
             }
             (.., Some("tool"), _) => Self::Tools,
+            (.., Some("request-id"), _) | ("approvals", _, None, _) => Self::Approvals,
+            ("stores", _, None, "store") => Self::Stores,
+            ("traces", _, None, _) => Self::Traces,
             _ => return None,
         })
     }
@@ -129,6 +139,21 @@ impl Names {
                     found.extend(page.tools().map(|(name, about, _)| (name.into(), about.into())));
                 }
                 found
+            }
+            Self::Approvals => {
+                let pending =
+                    daemon.approvals().list(ListApprovalsRequest { all: false }).await?.into_inner().approvals;
+                pending.iter().map(|one| (one.id.clone(), approvals::subject(one))).collect()
+            }
+            Self::Stores => {
+                let within = StoreScope { mount: Some(mount), scope: typed("--scope") };
+                let stores = daemon.stores().list(within).await?.into_inner().stores;
+                stores.into_iter().map(|store| (store.name, output::count(store.documents, "row"))).collect()
+            }
+            Self::Traces => {
+                let request = ListTracesRequest { mount: Some(mount), session: None, limit: LATEST_TRACES };
+                let traces = daemon.traces().list(request).await?.into_inner().traces;
+                traces.into_iter().map(|trace| (trace.id, trace.title)).collect()
             }
         })
     }

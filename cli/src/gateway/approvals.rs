@@ -7,7 +7,7 @@ use roost_proto::{
     ListApprovalsRequest,
 };
 
-use super::{owner::Proof, seconds, watch};
+use super::{owner::Proof, request_id, seconds, watch};
 use crate::{
     caller,
     daemon::Daemon,
@@ -68,10 +68,6 @@ pub enum Command {
     },
 }
 
-fn id_of(given: String) -> String {
-    given.trim().rsplit('/').next().unwrap_or_default().to_owned()
-}
-
 pub async fn run(out: Output, command: Command) -> Result {
     let daemon = Daemon::connect().await?;
     if let (Command::Watch | Command::List { .. }, Some(url)) = (&command, Settings::instance()?.url) {
@@ -99,7 +95,7 @@ pub async fn run(out: Output, command: Command) -> Result {
             );
         }
         Command::Show { id } => {
-            let approval = daemon.approvals().get(ApprovalRef { id: id_of(id) }).await?.into_inner();
+            let approval = daemon.approvals().get(ApprovalRef { id: request_id(&id) }).await?.into_inner();
             return out.result(&approval, || card(&approval));
         }
         Command::Settings { expiry, desktop, webhook, proof } => {
@@ -113,7 +109,7 @@ pub async fn run(out: Output, command: Command) -> Result {
             .await;
         }
         Command::Approve { ids, always, note, proof } => {
-            let (ids, mut needs_owner): (Vec<_>, _) = (ids.into_iter().map(id_of).collect(), always);
+            let (ids, mut needs_owner): (Vec<_>, _) = (ids.iter().map(|id| request_id(id)).collect(), always);
             for id in &ids {
                 let approval = daemon.approvals().get(ApprovalRef { id: id.clone() }).await?.into_inner();
                 needs_owner |= !approval.confirmation;
@@ -130,7 +126,7 @@ pub async fn run(out: Output, command: Command) -> Result {
             }
         }
         Command::Deny { ids, reason } => {
-            daemon.approvals().deny(DenyRequest { ids: ids.into_iter().map(id_of).collect(), reason }).await?
+            daemon.approvals().deny(DenyRequest { ids: ids.iter().map(|id| request_id(id)).collect(), reason }).await?
         }
     };
     let decided = decided.into_inner().approvals;
@@ -169,7 +165,7 @@ pub(super) fn outcome(approval: &Approval) -> String {
     format!("{verb} {}", subject(approval))
 }
 
-fn subject(approval: &Approval) -> String {
+pub fn subject(approval: &Approval) -> String {
     output::clipped(format!("{} {}", approval.integration, approval.tool).trim_start(), 300)
 }
 

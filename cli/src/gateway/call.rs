@@ -7,7 +7,7 @@ use roost_proto::{
 };
 use serde_json::Value;
 
-use super::{seconds, tools::WhichTool};
+use super::{request_id, seconds, tools::WhichTool};
 use crate::{
     caller,
     daemon::Daemon,
@@ -112,8 +112,7 @@ async fn wait(daemon: &mut Daemon, instance: Option<Instance>, id: &str, patienc
 }
 
 pub async fn await_approval(out: Output, args: Await) -> Result {
-    let of_url = |url: &str| url.split(['?', '#']).next()?.trim_end_matches('/').rsplit('/').next().map(String::from);
-    let id = args.request_id.or_else(|| of_url(args.approval_url.as_ref()?)).unwrap_or_default();
+    let id = args.request_id.or(args.approval_url.as_deref().map(request_id)).unwrap_or_default();
     let decision = wait(&mut Daemon::connect().await?, Some(Settings::instance()?), id.trim(), args.timeout).await?;
     out.result(&decision, || output::harmless(&format!("{}: {}", decision.status, decision.message)).into())?;
     match decision.status.as_str() {
