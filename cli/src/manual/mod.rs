@@ -3,9 +3,17 @@
 #[cfg(test)]
 mod tests;
 
-use std::{fmt::Write, fs, path::PathBuf};
+use std::{
+    fmt::Write,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use clap::{Arg, Command};
+use clap_mangen::{
+    Man,
+    roff::{Roff, roman},
+};
 use serde_json::json;
 
 use crate::{
@@ -46,8 +54,7 @@ fn examples_of(path: &str) -> impl Iterator<Item = String> {
 pub fn with_examples(command: Command) -> Command {
     for_each_below(command, &|command, path| {
         let lines: String = examples_of(path).take(4).map(|line| format!("\n  {line}")).collect();
-        let earlier = command.get_after_help().map(|text| format!("{text}\n\n")).unwrap_or_default();
-        if lines.is_empty() { command } else { command.after_help(format!("{earlier}Examples:{lines}")) }
+        if lines.is_empty() { command } else { command.after_help(format!("Examples:{lines}")) }
     })
 }
 
@@ -96,13 +103,30 @@ fn markdown() -> String {
     text
 }
 
+/// Writes the man pages of a command and of all below it.
+fn write_pages(dir: &Path, command: &Command, path: &str) -> io::Result<()> {
+    let (man, mut page) = (Man::new(command.clone()), Vec::<u8>::new());
+    man.render(&mut page)?;
+    if examples_of(path).next().is_some() {
+        let mut section = Roff::default();
+        section.control("SH", ["EXAMPLES"]).control("nf", []);
+        for line in examples_of(path) {
+            section.text([roman(line)]);
+        }
+        section.control("fi", []).to_writer(&mut page)?;
+    }
+    fs::write(dir.join(man.get_filename()), page)?;
+    shown(command).try_for_each(|below| write_pages(dir, below, format!("{path} {}", below.get_name()).trim()))
+}
+
 pub fn run(out: Output, Args { man }: Args) -> Result {
     let Some(dir) = man else {
         let text = markdown();
         return out.result(&json!({"markdown": text}), || text.trim_end().into());
     };
-    let written = fs::create_dir_all(&dir)
-        .and_then(|()| clap_mangen::generate_to(with_examples(Cli::grammar().disable_help_subcommand(true)), &dir));
+    let mut root = Cli::grammar().disable_help_subcommand(true);
+    root.build();
+    let written = fs::create_dir_all(&dir).and_then(|()| write_pages(&dir, &root, ""));
     written.cannot(format_args!("write to {}", dir.display()))?;
     out.result(&json!({"dir": dir}), || format!("The man pages are in {}", dir.display()))
 }
