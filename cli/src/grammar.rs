@@ -1,6 +1,6 @@
 //! The commands, and the first page of help.
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 use crate::{
     chat,
@@ -203,8 +203,12 @@ impl Cli {
 
     pub fn from_args() -> Result<Self, clap::Error> {
         // Adding the examples builds every command, which only a page of help is worth.
-        let mut matches =
-            Self::grammar().try_get_matches().or_else(|_| manual::with_examples(Self::grammar()).try_get_matches())?;
+        let mut matches = Self::grammar().try_get_matches().or_else(|usage| match usage.kind() {
+            ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+                manual::with_examples(Self::grammar()).try_get_matches()
+            }
+            _ => Err(usage),
+        })?;
         let mut cli = Self::from_arg_matches_mut(&mut matches)?;
         let outer = hub::Address { which: hub::WhichHub { endpoint: cli.endpoint.take() }, tunnel: cli.tunnel.take() };
         match &mut cli.command {
@@ -218,7 +222,7 @@ impl Cli {
             _ => {
                 let why =
                     "--endpoint and --tunnel go in front of login, logout, whoami, status, org, agent, gateway or run";
-                return Err(Self::command().error(clap::error::ErrorKind::ArgumentConflict, why));
+                return Err(Self::command().error(ErrorKind::ArgumentConflict, why));
             }
         }
         Ok(cli)

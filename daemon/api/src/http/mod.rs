@@ -22,7 +22,10 @@ mod stores;
 mod traces;
 mod usage;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use axum::{
     Extension, Router,
@@ -172,11 +175,11 @@ pub fn remote_routes() -> Vec<Route<Runtime>> {
 pub fn agent(mount: Arc<Mount>) -> roost_runtime::Handler {
     let door = Door::Agent(mount.clone());
     let app = app::serve.layer(from_fn_with_state((door.clone(), Anyone), guard::check)).layer(from_fn(guard::harden));
-    serve(
+    serve(move || {
         router(agent_routes(), mount.clone(), door)
             .fallback_service(app.with_state(mount.clone()))
-            .layer(guard::cors(mount)),
-    )
+            .layer(guard::cors(mount))
+    })
 }
 
 /// A mount's routes for a caller who has been admitted elsewhere.
@@ -193,12 +196,12 @@ pub fn shared(mount: Arc<Mount>, closing: CancellationToken) -> Router {
 /// What answers on the port of `connections connect`.
 pub(crate) fn login_callback(runtime: Runtime) -> roost_runtime::Handler {
     let door = Door::Console(runtime.gateway().clone());
-    serve(router(vec![route("GET /callback", Anyone, console::account_callback)], runtime, door))
+    serve(|| router(vec![route("GET /callback", Anyone, console::account_callback)], runtime, door))
 }
 
 /// What answers on the console's port.
 pub fn console(runtime: Runtime) -> roost_runtime::Handler {
-    serve(router(console_routes(), runtime.clone(), Door::Console(runtime.gateway().clone())))
+    serve(move || router(console_routes(), runtime.clone(), Door::Console(runtime.gateway().clone())))
 }
 
 fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>, state: S, door: Door) -> Router {
@@ -221,8 +224,10 @@ fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>, state: S, doo
         .with_state(state)
 }
 
-fn serve(router: Router) -> roost_runtime::Handler {
-    Arc::new(move |stream, closing| Box::pin(serve_connection(router.clone(), stream, closing)))
+/// The router is made for the first connection, since most ports never get one.
+fn serve(router: impl FnOnce() -> Router + Send + 'static) -> roost_runtime::Handler {
+    let router = LazyLock::new(router);
+    Arc::new(move |stream, closing| Box::pin(serve_connection(Router::clone(&router), stream, closing)))
 }
 
 async fn serve_connection(router: Router, stream: TcpStream, closing: CancellationToken) {
