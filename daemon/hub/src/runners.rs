@@ -101,12 +101,13 @@ impl Hub {
     }
 
     /// Makes a key, which is shown this once, and revokes the one before it.
-    pub async fn rekey(&self, runner: &Runner) -> Result<HubRunner> {
+    pub async fn rekey(self: &Arc<Self>, runner: &Runner) -> Result<HubRunner> {
         let _changing = self.changing().await?;
         self.revoke_key(runner).await?;
         // An environment's key also opens its organisation's model gateway.
         let org = self.environment_of(&runner.id).await?.map(|_| runner.org.clone());
         let (_, key) = self.issue(Token { org, ..Token::new(Kind::Runner, &runner.id, &runner.name) }).await?;
+        self.refresh_environments(&runner.org);
         Ok(HubRunner { key: Some(key), ..self.describe(runner) })
     }
 
@@ -154,7 +155,7 @@ impl Hub {
     }
 
     /// Without a value, the variable is removed.
-    pub async fn set_variable(&self, runner: &Runner, name: &str, value: Option<String>) -> Result<()> {
+    pub async fn set_variable(self: &Arc<Self>, runner: &Runner, name: &str, value: Option<String>) -> Result<()> {
         check_variable(name, value.as_deref())?;
         let _changing = self.changing().await?;
         let mut kept = self.credentials(runner).await?;
@@ -163,6 +164,8 @@ impl Hub {
         if kept.variables.len() > MAX_VARIABLES {
             return Err(Failure::Conflict(format!("a runner has up to {MAX_VARIABLES} variables")));
         }
-        Ok(self.vault.put(&runner.secret_name(), &kept).await?)
+        self.vault.put(&runner.secret_name(), &kept).await?;
+        self.refresh_environments(&runner.org);
+        Ok(())
     }
 }

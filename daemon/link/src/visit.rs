@@ -148,7 +148,9 @@ impl Visit {
 
     /// Of the organisation that is named, else of the active one. Fails with `NotFound` without a login.
     pub async fn gateway(&self, org: Option<&str>, refreshes: bool) -> Result<ModelGateway> {
-        let (client, stored) = (self.client()?, self.stored.as_ref());
+        // The login's key and organisation are not for someone else's token.
+        let is_given = |stored: &&Stored| self.given.as_ref().is_none_or(|given| *given == stored.token);
+        let (client, stored) = (self.client()?, self.stored.as_ref().filter(is_given));
         let org = match stored.and_then(|stored| stored.org.as_ref()).filter(|_| org.is_none()) {
             Some(active) => active.id.clone(),
             None => org_of(&person(client.me().await?)?.orgs, org)?.id.clone(),
@@ -164,10 +166,10 @@ impl Visit {
             }
         }
         let made: ModelGateway = client.post(&["orgs", &org, "gateway-keys"], &()).await?;
-        self.logins
-            .keep_gateway_key(self.endpoint(), org, made.key.clone())
-            .await
-            .map(|()| ModelGateway { url, ..made })
+        if stored.is_some() {
+            self.logins.keep_gateway_key(self.endpoint(), org, made.key.clone()).await?;
+        }
+        Ok(ModelGateway { url, ..made })
     }
 
     /// The active organisation and agent, without asking the hub. Fails with `NotFound` without them.

@@ -50,11 +50,8 @@ impl Releases {
         Ok(self.0.get::<Followed>(&key()).await?.ok_or_else(|| Failure::Conflict(none.into()))?.location)
     }
 
-    /// The latest version at the last look, and a look to take if that was long ago.
-    pub async fn known(
-        &self,
-        variables: Variables,
-    ) -> Result<Option<(Version, Option<impl Future<Output = ()> + use<>>)>> {
+    /// The latest version at the last look, which is repeated in the background if it was long ago.
+    pub async fn known(&self, variables: Variables) -> Result<Option<Version>> {
         let Some(Followed { latest, looked_at, .. }) = self.0.get(&key()).await? else { return Ok(None) };
         let this = self.clone();
         let looking = async move {
@@ -65,7 +62,10 @@ impl Releases {
                 tracing::warn!("the latest release is not known: {why}");
             }
         };
-        Ok(Some((latest, (Timestamp::now().duration_since(looked_at).abs() > LOOK_EVERY).then_some(looking))))
+        if Timestamp::now().duration_since(looked_at).abs() > LOOK_EVERY {
+            tokio::spawn(looking);
+        }
+        Ok(Some(latest))
     }
 
     /// That version if it is there, or else the latest.

@@ -19,8 +19,12 @@ impl Daemon {
         backup::Rotation { dir: self.home.backups() }
     }
 
+    /// Without the runtime no passphrase can be checked, so then the store counts as closed.
     pub(super) fn opened(&self) -> Result<&(Store, Vault)> {
-        self.storage.as_ref().map_err(|why| Failure::Conflict(format!("the daemon cannot open its store: {why}")))
+        let closed =
+            |why: &dyn std::fmt::Display| Failure::Conflict(format!("the daemon cannot open its store: {why}"));
+        self.runtime.as_ref().map_err(|why| closed(why))?;
+        self.storage.as_ref().map_err(|why| closed(why))
     }
 
     /// With whichever of the keys at hand opens it.

@@ -169,9 +169,7 @@ impl Hub for Api {
     async fn rekey_runner(&self, request: Request<HubRunnerRequest>) -> Reply<HubRunner> {
         reply(async {
             let (hub, runner) = self.runner(request).await?;
-            let rekeyed = hub.rekey(&runner).await?;
-            hub.refresh_environments(&runner.org);
-            Ok(rekeyed)
+            hub.rekey(&runner).await
         })
         .await
     }

@@ -38,14 +38,8 @@ impl releases_server::Releases for Daemon {
     }
 
     async fn known(&self, request: Request<Caller>) -> Reply<Release> {
-        reply(async {
-            let Some((latest, looking)) = self.releases()?.known(request.into_inner().env).await? else {
-                return Ok(Release::default());
-            };
-            looking.map(tokio::spawn);
-            Ok(release(latest))
-        })
-        .await
+        reply(async { Ok(self.releases()?.known(request.into_inner().env).await?.map(release).unwrap_or_default()) })
+            .await
     }
 
     async fn find(&self, request: Request<ReleaseRequest>) -> Reply<Release> {

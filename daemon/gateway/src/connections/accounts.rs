@@ -139,6 +139,8 @@ pub struct Accounts {
     pub registry: Arc<Integrations>,
     /// By the digest of their name and definition.
     sites: Mutex<HashMap<String, Weak<Installation>>>,
+    /// Held while an account is saved but not yet bound, when a sweep would take it for abandoned.
+    binding: tokio::sync::Mutex<()>,
 }
 
 fn table() -> Key {
@@ -155,7 +157,7 @@ fn binding_key(connection: &Connection, audience: &Audience) -> Key {
 
 impl Accounts {
     pub(crate) fn new(store: Store, registry: Arc<Integrations>) -> Self {
-        Self { store, registry, sites: Mutex::default() }
+        Self { store, registry, sites: Mutex::default(), binding: Default::default() }
     }
 
     /// Callers with different logins must not share a server's session, nor the tools that it lists.
@@ -247,11 +249,17 @@ impl Accounts {
         oauth.check_for(&connection.name, connection.protocol() == roost_bundle::Protocol::Mcp)?;
         let definition = Definition { oauth, ..connection.site()?.definition().clone() };
         let account = self.registry.unlisted(&connection.name, definition, AuthMethod::Oauth);
+        let _binding = self.binding.lock().await;
         self.registry.save(&account).await?;
-        self.bind(connection, &account.listing.id).await
+        self.point(connection, &account.listing.id).await
     }
 
     pub async fn bind(&self, connection: &Connection, account: &str) -> Result<Arc<Installation>> {
+        let _binding = self.binding.lock().await;
+        self.point(connection, account).await
+    }
+
+    async fn point(&self, connection: &Connection, account: &str) -> Result<Arc<Installation>> {
         let unknown =
             |_| Failure::NotFound(format!("there is no account `{account:.80}`; see `roost connections list`"));
         let found = self.registry.get(account).map_err(unknown)?;
@@ -267,7 +275,7 @@ impl Accounts {
 
     /// Returns whether it had any binding. Their accounts stay logged in.
     pub async fn unbind(&self, dir: &Path, connection: &str) -> Result<bool> {
-        let prefix = bindings_of(dir).text(connection);
+        let (prefix, _binding) = (bindings_of(dir).text(connection), self.binding.lock().await);
         let existed = !self.store.range::<Binding>(&Range::new(prefix.clone()).limit(1)).await?.items.is_empty();
         self.store.delete_all(prefix).await?;
         self.sweep().await.map(|()| existed)

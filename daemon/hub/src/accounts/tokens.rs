@@ -173,6 +173,11 @@ impl Hub {
     }
 
     pub async fn sign_out(&self, token: &Token) -> Result<()> {
+        if token.kind == Kind::Runner
+            && let Some(runner) = self.record("runner", &token.holder).await?
+        {
+            return self.revoke_key(&runner).await;
+        }
         let made =
             self.tokens_of(&token.holder).await?.into_iter().filter(|other| other.parent.as_ref() == Some(&token.hash));
         self.revoke(made.fold(token.removal(), |batch, made| batch.and(made.removal()))).await

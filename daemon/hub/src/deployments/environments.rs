@@ -180,7 +180,7 @@ impl Hub {
     }
 
     /// Gives the hosts what has changed around an organisation's environments, such as its default model.
-    pub fn refresh_environments(self: &Arc<Self>, org: &str) {
+    pub(crate) fn refresh_environments(self: &Arc<Self>, org: &str) {
         let (hub, org) = (self.clone(), org.to_owned());
         self.spawn(async move {
             let all: Vec<Environment> = hub.all(table("environment")).await.unwrap_or_default();

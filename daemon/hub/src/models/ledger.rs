@@ -154,7 +154,9 @@ impl Hub {
         loop {
             self.models.ledger.has_unsaved.notified().await;
             tokio::time::sleep(LINGER).await;
-            if let Err(why) = self.save_usage().await {
+            // On a task of its own, so that a stop cannot drop the rows that it has taken.
+            let hub = self.clone();
+            if let Ok(Err(why)) = tokio::spawn(async move { hub.save_usage().await }).await {
                 tracing::error!("the model gateway's usage is not stored: {why}");
                 tokio::time::sleep(RETRY).await;
                 self.models.ledger.has_unsaved.notify_one();

@@ -82,7 +82,10 @@ impl Mount {
             }
         };
         let mut turns = Vec::new();
-        for id in self.sessions().with_open_turn(&self.id).await.unwrap_or_default() {
+        let open = self.sessions().with_open_turn(&self.id).await;
+        let unread =
+            |error: &Error| self.journal.write(Level::Error, format_args!("waiting turns cannot go on: {error}"));
+        for id in open.inspect_err(unread).unwrap_or_default() {
             match take_up(&id).await {
                 Ok(turn) => turns.extend(turn),
                 Err(error) => self.journal.write(Level::Error, format_args!("session {id} cannot go on: {error}")),

@@ -28,7 +28,9 @@ impl Address {
             .parse()
             .map_err(|_| Error::Database("its URL is not of the form postgres://USER:PASSWORD@HOST/NAME".into()))?;
         let is_here = |host: &Host| match host {
-            Host::Tcp(name) => name == "localhost" || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
+            Host::Tcp(name) => {
+                name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
+            }
             Host::Unix(_) => true,
         };
         let is_plain = config.get_ssl_mode() == SslMode::Disable

@@ -103,9 +103,7 @@ pub(super) async fn remove(State(hub): At, Extension(by): By) -> Answer<Empty> {
 }
 
 pub(super) async fn rekey(State(hub): At, Extension(by): By) -> Answer<HubRunner> {
-    let rekeyed = hub.rekey(by.runner()?).await?;
-    hub.refresh_environments(&by.runner()?.org);
-    Ok(Json(rekeyed))
+    Ok(Json(hub.rekey(by.runner()?).await?))
 }
 
 pub(super) async fn revoke_key(State(hub): At, Extension(by): By) -> Answer<Empty> {
@@ -159,7 +157,6 @@ pub(super) struct Variable {
 pub(super) async fn set_variable(State(hub): At, Extension(by): By, Body(body): Body<Variable>) -> Answer<Empty> {
     let Variable { name, value } = body?;
     hub.set_variable(by.runner()?, name.trim(), value).await?;
-    hub.refresh_environments(&by.runner()?.org);
     done(Ok(()))
 }
 

@@ -58,6 +58,11 @@ impl Hosting {
         Ok(all)
     }
 
+    /// `None` for one that has no link to tell by.
+    fn is_of_this_hub(&self, mount: &Mount) -> Option<bool> {
+        mount.link().map(|link| link.settings().hub.endpoint == self.link.hub.endpoint)
+    }
+
     fn in_use(&self) -> Vec<PathBuf> {
         self.deployed().unwrap_or_default().iter().map(|mount| mount.record().dir.clone()).collect()
     }
@@ -106,6 +111,9 @@ impl Host for Hosting {
         let (mounts, bundle_id) = (self.mounts()?, checked_id(&bundle_id)?);
         // No other mount's id starts so.
         checked_id(&runner)?.strip_prefix("runner_").ok_or_else(|| refusal("that is not a runner's id"))?;
+        if mounts.with_id(&runner).is_ok_and(|mount| self.is_of_this_hub(&mount) == Some(false)) {
+            return Err(refusal("that environment is another hub's"));
+        }
         let dir = match bundle {
             Some(archive) => Some(self.bundles.unpack(bundle_id, archive, self.in_use()).await.map_err(refusal)?.0),
             None => self.bundles.get(bundle_id),
@@ -131,16 +139,17 @@ impl Host for Hosting {
 
     async fn retire(&self, request: Request<Environments>) -> Reply<Empty> {
         let mounts = self.mounts()?;
-        for mount in self.deployed()?.into_iter().filter(|mount| request.get_ref().runners.contains(&mount.id)) {
+        let is_named = |mount: &Arc<Mount>| {
+            request.get_ref().runners.contains(&mount.id) && self.is_of_this_hub(mount) != Some(false)
+        };
+        for mount in self.deployed()?.into_iter().filter(is_named) {
             mounts.stop(mount).await.map_err(later)?;
         }
         Ok(Response::new(Empty {}))
     }
 
     async fn list(&self, _: Request<Empty>) -> Reply<Environments> {
-        let is_of_this_hub = |mount: &Arc<Mount>| {
-            mount.link().is_some_and(|link| link.settings().hub.endpoint == self.link.hub.endpoint)
-        };
+        let is_of_this_hub = |mount: &Arc<Mount>| self.is_of_this_hub(mount) == Some(true);
         let runners = self.deployed()?.into_iter().filter(is_of_this_hub).map(|mount| mount.id.clone()).collect();
         Ok(Response::new(Environments { runners }))
     }
