@@ -1,7 +1,7 @@
 // The functions that the daemon calls. `src/task.rs` says what each task is.
 
 import { hookContext, toolContext } from "./context.js";
-import { begin, log } from "./globals.js";
+import { begin, log, shown } from "./globals.js";
 import { host, send, waiting } from "./host.js";
 
 /** @type {{ signal: unknown, abort: (reason: unknown) => void } | undefined} */
@@ -92,12 +92,12 @@ const TASKS = {
   },
 };
 
-/** @param {any} error */
+/** @param {any} error @returns {void} */
 function fail(error) {
   // With no memory left to make an error in, the engine throws null.
-  const { name, message, stack } = error ?? { name: "InternalError", message: "out of memory" };
-  const text = message ?? (typeof error === "object" ? JSON.stringify(error) : error);
-  send(0, { thrown: { name: String(name), message: String(text), stack: String(stack) } });
+  if (error === null) return fail({ name: "InternalError", message: "out of memory" });
+  const { name, message, stack } = error ?? { message: "it gave no reason" };
+  send(0, { thrown: { name: String(name), message: String(message ?? shown(error)), stack: String(stack) } });
 }
 
 /** @type {(id: number, json: string) => void} */

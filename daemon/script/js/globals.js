@@ -53,7 +53,7 @@ for (const [prototype, name, find] of /** @type {const} */ ([
 }
 
 /** @param {unknown} value */
-function shown(value) {
+export function shown(value) {
   try {
     return typeof value === "object" && !(value instanceof Error) ? JSON.stringify(value) : String(value);
   } catch {
@@ -140,6 +140,23 @@ function timer(repeats) {
   };
 }
 
+const enqueue = queueMicrotask;
+
+/**
+ * A job must not throw: the daemon takes that for an engine whose memory is full.
+ * @param {() => void} callback
+ */
+function microtask(callback) {
+  if (typeof callback !== "function") throw new TypeError("the callback must be a function");
+  enqueue(() => {
+    try {
+      callback();
+    } catch (error) {
+      onUncaught(error);
+    }
+  });
+}
+
 /**
  * Clears what the last task left, and gives this one its variables.
  * @param {Record<string, string>} env
@@ -161,6 +178,7 @@ for (const [name, value] of Object.entries({
   setInterval: timer(true),
   clearTimeout: clear,
   clearInterval: clear,
+  queueMicrotask: microtask,
   self: globalThis,
   global: globalThis,
   __facade: facade,

@@ -184,7 +184,8 @@ impl Program {
                     Ok(Message::Timer(delay)) => {
                         timers.push(tokio::time::sleep(Duration::from_millis(delay as u64)).map(move |()| id))
                     }
-                    Ok(Message::Done(value)) => ended = Some(Ok(Outcome::Done(value))),
+                    // A result does not undo an error that nothing caught.
+                    Ok(Message::Done(value)) => ended = ended.or(Some(Ok(Outcome::Done(value)))),
                     Ok(Message::Thrown { name, message, .. })
                         if name == "InternalError" && message == "out of memory" =>
                     {
