@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::{Problem, loader::File, tools::Confirm};
 
 const METHODS: [&str; 8] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "*"];
+const GUARDING_FIELDS: [&str; 3] = ["confirm", "thresholds", "fieldRestrictions"];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -89,6 +90,12 @@ fn fit(template: &str, path: &[String]) -> Option<usize> {
     (wanted.len() == path.len()).then(|| wanted.iter().zip(path).map(fit_one).sum()).flatten()
 }
 
+/// The field that a name differs from only in case, punctuation or a last `s`.
+fn meant_by(name: &str) -> Option<&'static str> {
+    let bare = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "").trim_end_matches('s').to_owned();
+    GUARDING_FIELDS.into_iter().find(|field| *field != name && bare(field) == bare(name))
+}
+
 impl Policy {
     pub(super) fn of(file: &File) -> Result<Self, Problem> {
         let policy: Self = file.json()?;
@@ -105,6 +112,11 @@ impl Policy {
             |(name, value): &(&String, &Value)| is_endpoint(name) || *name != "endpoints" && has_rules(value);
         if let Some((name, _)) = fields.iter().find(is_astray) {
             return Err(file.problem_with(name, format!("`{name}` would be ignored; rules go under `endpoints`")));
+        }
+        let rules = fields.get("endpoints").and_then(Value::as_object).into_iter().flat_map(|rules| rules.values());
+        let in_rules = rules.filter_map(Value::as_object).flat_map(|rule| rule.keys());
+        if let Some((name, meant)) = fields.keys().chain(in_rules).find_map(|name| Some((name, meant_by(name)?))) {
+            return Err(file.problem_with(name, format!("`{name}` would be ignored; write `{meant}`")));
         }
         match policy.endpoints.keys().find(|key| !is_endpoint(key)) {
             Some(key) => {
