@@ -175,7 +175,11 @@ fn of_markdown(file: &File) -> Result<Declared, Problem> {
     let (_, first) = sections.find(|(title, _)| title.trim().eq_ignore_ascii_case("check")).ok_or_else(missing)?;
     let deeper = sections.take_while(|(title, _)| title.starts_with('#'));
     let prompt = deeper.fold(first.to_owned(), |prompt, (title, text)| format!("{prompt}\n##{title}\n{text}"));
-    let trigger = field("trigger").filter(|kind| kind.eq_ignore_ascii_case("webhook")).map(|_| Start::Webhook);
+    let trigger = match field("trigger").map(|kind| kind.to_lowercase()).as_deref() {
+        Some("webhook") => Some(Start::Webhook),
+        Some("manual") => Some(Start::Manual),
+        _ => None,
+    };
     let (title, schedule, timezone) = (field("automation"), field("schedule"), field("timezone"));
     Ok(Declared { title, schedule, timezone, trigger, prompt: prompt.trim().into(), ..Declared::default() })
 }

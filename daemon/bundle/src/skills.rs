@@ -62,8 +62,15 @@ fn parse(file: &File) -> Result<Option<Skill>, Problem> {
     let markdown = Markdown::new(file);
     Ok(match markdown.front_matter::<Skill>()? {
         Some(skill) if !skill.name.is_empty() => Some(Skill { body: markdown.body.to_owned(), ..skill }),
-        unnamed => parse_headed(markdown.body)
-            .map(|skill| Skill { allowed_tools: unnamed.unwrap_or_default().allowed_tools, ..skill }),
+        unnamed => {
+            let front = unnamed.unwrap_or_default();
+            parse_headed(markdown.body).map(|skill| Skill {
+                description: skill.description.or(front.description),
+                trigger: skill.trigger.or(front.trigger),
+                allowed_tools: front.allowed_tools,
+                ..skill
+            })
+        }
     })
 }
 
