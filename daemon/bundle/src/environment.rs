@@ -71,16 +71,14 @@ impl Environment {
     pub(crate) fn declared(&mut self, loader: &mut Loader, file: &File, name: &str) -> Option<String> {
         let value = self.get_named(name).map(String::from);
         if value.is_none() {
-            loader
-                .warnings
-                .push(file.problem_with(name, format!("{name} is not set; put it in your shell or in .env")));
+            loader.warnings.push(file.problem_with(name, not_set(name)));
         }
         value
     }
 
     /// Replaces `env:NAME` with its value, or with nothing, and returns the name.
     pub(crate) fn fill(&mut self, loader: &mut Loader, file: &File, text: &mut String) -> Option<String> {
-        let name = text.trim().strip_prefix("env:")?.trim().to_owned();
+        let name = variable_in(text)?.to_owned();
         *text = self.declared(loader, file, &name).unwrap_or_default();
         Some(name)
     }
@@ -123,6 +121,15 @@ impl Environment {
             self.variables().filter(|variable| self.in_files(variable.name) != earlier.in_files(variable.name));
         changed.filter_map(|variable| Some((variable.name, variable.hides?)))
     }
+}
+
+/// The name in `env:NAME`.
+pub(crate) fn variable_in(text: &str) -> Option<&str> {
+    text.trim().strip_prefix("env:").map(str::trim)
+}
+
+pub(crate) fn not_set(name: &str) -> String {
+    format!("{name} is not set; put it in your shell or in .env")
 }
 
 fn value<'a>(variables: &'a Variables, name: &str) -> Option<&'a str> {

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::{
     Environment, Problem, Secret, Tier,
     connections::Spec,
+    environment::{not_set, variable_in},
     loader::{File, Loader},
     packages::Package,
 };
@@ -184,8 +185,8 @@ pub(crate) fn load(loader: &mut Loader, environment: &mut Environment) -> Manife
 }
 
 fn fill(file: &File, text: &mut String, environment: &mut Environment) -> Result<(), Problem> {
-    if let Some(name) = text.strip_prefix("env:") {
-        let unset = || file.problem_with(text, format!("{name} is not set; put it in your shell or in .env"));
+    if let Some(name) = variable_in(text) {
+        let unset = || file.problem_with(text, not_set(name));
         *text = environment.get_named(name).ok_or_else(unset)?.to_owned();
     }
     Ok(())

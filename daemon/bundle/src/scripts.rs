@@ -1,6 +1,9 @@
 //! Handing scripts to the engine with all that they import, and asking them what they declare.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
 use roost_script::{Import, Module, NoHost, Program, Task};
 use serde::de::DeserializeOwned;
@@ -39,7 +42,7 @@ impl Loader {
 
     /// Whether every module that it needs is there, and compiles.
     fn link(&mut self, script: &File) -> bool {
-        let (mut queue, mut seen, mut is_whole) = (vec![script.path.clone()], std::collections::HashSet::new(), true);
+        let (mut queue, mut seen, mut is_whole) = (vec![script.path.clone()], HashSet::new(), true);
         while let Some(path) = queue.pop() {
             if !seen.insert(path.clone()) {
                 continue;
