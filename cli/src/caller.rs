@@ -87,6 +87,16 @@ pub fn read_line() -> Result<Option<String>> {
         .then(|| String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_end_matches('\n').into()))
 }
 
+/// One of the secrets that stdin has a line each of. What is not UTF-8 would be kept garbled, and never match again.
+pub fn read_secret_line() -> Result<Option<String>> {
+    match read_line()? {
+        Some(line) if line.contains(['\0', char::REPLACEMENT_CHARACTER]) => {
+            Err(Error::new("cannot read stdin: it is not UTF-8 text"))
+        }
+        line => Ok(line),
+    }
+}
+
 pub fn ask_secret(question: &str) -> Result<String> {
     let secret = rpassword::prompt_password(format!("{question} (not shown): ")).cannot("read from the terminal")?;
     Some(secret.trim().to_owned()).filter(|secret| !secret.is_empty()).ok_or_else(|| Error::new("nothing was entered"))
@@ -106,8 +116,8 @@ pub fn read_stdin() -> Result<String> {
 
 pub fn decode(bytes: &[u8]) -> Result<String> {
     match encoding_rs::UTF_8.decode(bytes) {
-        (text, _, false) => Ok(text.into()),
-        (_, _, true) => Err(Error::new("it is not UTF-8 text, nor UTF-16 with a byte order mark")),
+        (text, _, false) if !text.contains('\0') => Ok(text.into()),
+        _ => Err(Error::new("it is not UTF-8 text, nor UTF-16 with a byte order mark")),
     }
 }
 

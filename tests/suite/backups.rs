@@ -88,7 +88,10 @@ fn a_damaged_store_is_never_taken_for_a_whole_one_and_doctor_names_the_way_back(
     ];
     for ruin in ruins {
         world.session("second");
+        // With its latest commits at hand, so small a store would be made whole again.
+        wait_until("sled has it", || fs::read(&database).unwrap().windows(6).any(|word| word == b"second"));
         world.kill_daemon();
+        fs::remove_file(world.path("home/store/REDO")).unwrap();
         ruin(fs::read(&database).unwrap());
         for _ in 0..2 {
             assert_has(world.fails("sessions list"), "stored data is damaged");

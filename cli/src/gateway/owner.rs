@@ -23,7 +23,7 @@ pub struct Proof {
 }
 
 pub fn stdin_line() -> Result<String> {
-    Ok(caller::read_line()?.unwrap_or_default().trim().to_owned())
+    Ok(caller::read_secret_line()?.unwrap_or_default().trim().to_owned())
 }
 
 impl Proof {

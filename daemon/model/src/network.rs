@@ -121,7 +121,7 @@ impl Network {
             let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
             let roots = Certificate::from_pem_bundle(pem).map_err(|error| unreadable(&error))?;
             if roots.is_empty() {
-                return Err(format!("SSL_CERT_FILE, {path}, holds no PEM certificate"));
+                return Err(format!("SSL_CERT_FILE, {path}, holds no PEM certificate in ASCII or UTF-8"));
             }
             builder = builder.tls_certs_merge(roots);
         }

@@ -35,7 +35,11 @@ impl VaultKey {
         let bytes = files::if_found(fs::read(file)).map_err(|why| unusable(&format_args!("cannot be read: {why}")))?;
         let parse = |bytes: Vec<u8>| {
             let digits = hex::decode(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii());
-            digits.unwrap_or(bytes).try_into().map(Self).map_err(|_| unusable(&"is not a key of 64 hex digits"))
+            digits
+                .unwrap_or(bytes)
+                .try_into()
+                .map(Self)
+                .map_err(|_| unusable(&"is not a key of 64 hex digits in ASCII or UTF-8"))
         };
         bytes.map(parse).transpose()
     }

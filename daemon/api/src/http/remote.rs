@@ -35,8 +35,8 @@ impl RemoteConsole {
     }
 
     async fn bind(&self, address: SocketAddr) -> Result<Listener> {
-        let handler =
-            serve(router(remote_routes(), self.runtime.clone(), Door::Remote(self.runtime.gateway().clone())));
+        let runtime = self.runtime.clone();
+        let handler = serve(move || router(remote_routes(), runtime.clone(), Door::Remote(runtime.gateway().clone())));
         let socket = roost_runtime::bind(address.ip(), Some(address.port()), []).await;
         socket.and_then(|socket| Listener::spawn(socket, handler)).map_err(|error| Failure::Invalid(error.message))
     }

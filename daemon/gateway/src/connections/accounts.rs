@@ -53,8 +53,9 @@ impl Application {
         match (self.client_secret, self.authorize_url.is_some() == self.token_url.is_some()) {
             (Some(_), _) => invalid("the configuration must not hold the client secret; pass that with --secret-stdin"),
             (None, false) => invalid("the configuration needs both `authorizeUrl` and `tokenUrl`, or neither"),
+            (None, true) if self.client_id.trim().is_empty() => invalid("the configuration's `clientId` is empty"),
             (None, true) => Ok(OauthClient {
-                id: Some(self.client_id),
+                id: Some(self.client_id.trim().into()),
                 secret,
                 key: None,
                 scopes: self.scopes,

@@ -33,7 +33,7 @@ pub(super) fn refused(status: Status) -> Failure {
 
 impl Hub {
     /// Resolves once an environment is assigned to this daemon's own host, to a new key for that.
-    pub async fn own_host_key(&self) -> Result<String> {
+    pub async fn own_host_key(self: &Arc<Self>) -> Result<String> {
         let id = &self.site.settings.own_host;
         if self.record::<Runner>("runner", id).await?.is_none() {
             let _ = self.hosts.is_own_needed.subscribe().wait_for(|is_needed| *is_needed).await;

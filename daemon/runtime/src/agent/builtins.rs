@@ -123,7 +123,7 @@ impl<'a> Frame<'a> {
                         .tape
                         .as_deref()
                         .filter(|_| setting.version.environment.get("CORPUS_EMBEDDING_URL").is_some());
-                    taped(tape, || ("the corpus".into(), json!(arguments)), live).await
+                    Box::pin(taped(tape, || ("the corpus".into(), json!(arguments)), live)).await
                 })
             }
             Action::Memory => Plan::of(setting.remember(parsed(arguments)?)),

@@ -25,7 +25,7 @@ pub(super) struct OwnHost {
     task: JoinHandle<()>,
 }
 
-fn request(hub: &Hub, key: String) -> HostRequest {
+fn request(hub: &Arc<Hub>, key: String) -> HostRequest {
     let settings = &hub.site.settings;
     let endpoint = match settings.listen.ip() {
         _ if settings.tls.is_some() => hub.site.url.clone(),
@@ -42,7 +42,7 @@ fn request(hub: &Hub, key: String) -> HostRequest {
 }
 
 async fn run(
-    hub: &Hub,
+    hub: &Arc<Hub>,
     (program, home): (&Path, &Path),
     stop: &CancellationToken,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
