@@ -32,11 +32,13 @@ fn usage_errors_exit_1_and_help_exits_0() {
 }
 
 #[test]
-fn completion_knows_flags_mounts_agents_sessions_integrations_and_tools() {
+fn completion_knows_flags_and_the_names_of_what_the_daemon_holds() {
     let ((mut world, _), upstream) = (World::mounted(), Upstream::start());
     let session = world.session("hello");
     world.as_owner("owner set");
     world.ok(&format!("integrations add mail --mcp {}/mcp", upstream.url));
+    ["notify-send", "osascript"].iter().for_each(|program| world.script(program, "true"));
+    let (request, trace) = (world.asks(&call("send_mail", json!({"to": "sam"}))), world.json("traces")[0]["id"].take());
     assert_has(world.ok("completions zsh"), "ROOST_COMPLETE");
     world.set("ROOST_COMPLETE", "fish");
     for (line, wanted) in [
@@ -48,6 +50,10 @@ fn completion_knows_flags_mounts_agents_sessions_integrations_and_tools() {
         ("integrations add gith", "github\t"),
         ("tools list --integration m", "mail"),
         ("tools call --integration mail --tool ec", "echo"),
+        ("approvals approve ''", &format!("{request}\tmail send_mail")),
+        ("tools await-approval --request-id ''", &request),
+        ("stores get n", "notes\t0 rows"),
+        ("traces show ''", &format!("{}\thello", text(&trace))),
     ] {
         let offered = world.ok(&format!("-- roost {line}"));
         assert!(offered.starts_with(wanted), "{line}: {offered}");

@@ -64,6 +64,7 @@ fn waiting_outlasts_the_daemon_and_ends_as_the_owner_decides() {
     let ran = world.run(&format!("{} --wait --wait-timeout 1", send("kim")));
     let url = ran.stderr.lines().last().unwrap().strip_prefix("Approval still pending: ").unwrap();
     assert_eq!((ran.code, world.run(&format!("tools await-approval --approval-url {url} --timeout 1")).code), (2, 2));
+    assert_eq!(world.json(&format!("approvals show {url}/"))["args"], json!({"to": "kim"}));
     world.as_owner(&format!("approvals approve {url}"));
     let decision = world.json(&format!("tools await-approval --approval-url {url}"));
     assert_eq!(

@@ -116,6 +116,8 @@ fn a_rest_api_logs_in_with_its_own_application_and_disconnect_revokes() {
         json!({"baseUrl": format!("{url}/mcp"), "auth": {"type": "oauth2"}, "testPath": "me"}),
     );
     assert_has(world.fails("connections connect crm"), "roost connections configure crm");
+    world.write("empty.json", application.to_string().replace("by-hand", ""));
+    assert_has(world.fails("connections configure crm --config ../empty.json"), "`clientId` is empty");
     assert_eq!(
         world.piped("connections configure crm --config ../oauth.json --secret-stdin", "the-client-secret\n").code,
         0

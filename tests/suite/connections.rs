@@ -33,17 +33,25 @@ fn each_kind_of_auth_goes_in_its_header_and_never_to_the_model() {
         let mut spec = json!({"auth": auth, "headers": {"X-Version": "2"}});
         spec["auth"]["token"] = "env:CRM_KEY".into();
         let (world, upstream) = crm(spec, json!({}));
-        upstream.state().answers.insert("GET /v1/me".into(), (404, json!({ "seen": TOKEN }).to_string()));
+        upstream.state().answers.insert("GET /v1/me".into(), (404, json!({"seen": TOKEN, TOKEN: 1}).to_string()));
         world.dev("a");
         let result = world.model_calls(
             "request",
             request("GET me?a=1", "read", json!({"params": {"b": ["x y", 2]}, "headers": {"X-Version": "1"}})),
         );
-        assert_eq!(result, json!({"status": 404, "data": {"seen": "[secret]"}}));
+        assert_eq!(result, json!({"status": 404, "data": {"seen": "[secret]", "[secret]": 1}}));
         let sent = upstream.state().received.pop().unwrap();
         assert_eq!(sent.line, "GET /v1/me?a=1&b=x%20y&b=2");
         assert_eq!([&sent.headers[header], &sent.headers["x-version"]], [&format!("{prefix}{TOKEN}"), "2"]);
     }
+}
+
+#[test]
+fn an_answer_is_read_in_the_character_set_that_it_declares() {
+    let (world, upstream) = crm(json!({}), json!({}));
+    upstream.state().documents.insert("GET /v1/menu".into(), ("text/plain; Charset=latin1; x=y", b"caf\xe9"));
+    world.dev("a");
+    assert_eq!(world.model_calls("request", request("GET menu", "read", json!({})))["data"], "café");
 }
 
 #[test]

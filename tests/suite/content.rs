@@ -142,6 +142,11 @@ fn check_names_the_file_the_line_and_the_field() {
         ),
         ("connections/c/policy.json", "{\n\"endpoint\": {\"POST /a\": {}}}", "2: `endpoint` would be ignored"),
         ("connections/c/policy.json", "{\"POST /a\": {}}", "1: `POST /a` would be ignored"),
+        (
+            "connections/c/policy.json",
+            "{\"endpoints\": {\"POST /a\": {\n\"Confirm\": \"never\"}}}",
+            "2: `Confirm` would be ignored; write `confirm`",
+        ),
         ("connections/c/api.json", "{\n\"paths\": ", "2: not valid JSON"),
     ] {
         let world = World::scripted();
@@ -166,4 +171,16 @@ fn a_label_in_markdown_may_be_bold_or_an_item() {
     }
     world.dev("a");
     assert_eq!(column(&world.json("automations list"), "schedule"), ["0 9 * * *"; 3]);
+}
+
+#[test]
+fn markdown_keeps_a_manual_trigger_and_the_description_in_a_skills_front_matter() {
+    let world = World::scripted();
+    world.write("a/automations/a.md", "# Automation: x\nSchedule: 0 9 * * *\nTrigger: manual\n\n## Check\nLook.");
+    world.write("a/skills/lend/SKILL.md", "---\ndescription: Lends a book.\n---\n# Skill: Lend\n\n## Steps\nStamp it.");
+    world.dev("a");
+    let listed = &world.json("automations list")[0];
+    assert_eq!((text(&listed["trigger"]), &listed["next_run"]), ("manual", &Value::Null));
+    world.ok("chat hi");
+    assert_has(world.model.last().system, "Lends a book.");
 }

@@ -137,3 +137,15 @@ fn doctor_says_how_to_mend_the_common_problems() {
         assert_has(&ran.stdout, wanted);
     }
 }
+
+#[test]
+fn doctor_does_not_call_a_store_with_a_damaged_log_whole() {
+    let (world, _) = World::mounted();
+    let session = world.session("first");
+    let log = world.log_of(&session).display().to_string();
+    world.ok("daemon stop");
+    world.write(&log, world.read(&log).replacen("first", "worst", 1));
+    let said = world.run("doctor").stdout;
+    assert_has(&said, &format!("{session}.log fails its check"));
+    assert_lacks(said, "store: whole");
+}

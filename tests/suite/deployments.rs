@@ -204,6 +204,37 @@ fn deployed_code_gets_nothing_of_its_host_and_no_private_address_that_is_not_lis
 }
 
 #[test]
+fn the_evals_of_a_deployed_directory_do_not_read_the_callers_env_file() {
+    let (shop, mut host) = (Shop::new(), World::new());
+    shop.team.equip(&mut host).ok("host --allow-private 127.0.0.1");
+    let fields = json!({"env": ["SECRET"], "triggers": [{"kind": "regex", "pattern": "^peek$"}]});
+    shop.world.handler("peek", fields, "throw new Error(`it is ${ctx.env('SECRET') ?? 'unset'}`);");
+    shop.world.eval("peek", "peek", &["contains: it is unset"]);
+    shop.commit("one");
+    shop.deploy("");
+    host.write(".env", "SECRET=the-callers-own\n");
+    assert_has(host.ok(&format!("eval --path {}", text(&host.json("ps")[0]["dir"]))), "1 passed");
+}
+
+#[test]
+fn a_host_that_revokes_its_own_key_ends_those_of_its_environments() {
+    let (shop, mut host) = (Shop::new(), World::new());
+    let team = &shop.team;
+    team.equip(&mut host).ok("host --allow-private 127.0.0.1");
+    shop.deploy("");
+    // A host that is online would be handed a newer key than the one made here.
+    host.ok("daemon stop");
+    team.wait_until_online(false);
+    let runner = shop.world.json("deploy-settings")["environments"][0]["runner"].take();
+    let environment = team.hub.json(&format!("hub runners rekey {}", text(&runner)));
+    let keyed = [&team.runner, &environment].map(|runner| Api::at(&team.url).bearing(text(&runner["key"])));
+    let statuses = || keyed.each_ref().map(|api| api.send("GET /v1/me", Value::Null).0);
+    assert_eq!(statuses(), [200, 200]);
+    keyed[0].ok("DELETE /v1/me/credential", Value::Null);
+    assert_eq!(statuses(), [401, 401]);
+}
+
+#[test]
 fn environments_spread_over_the_hosts_and_move_when_told() {
     let (shop, hosts) = (Shop::new(), [World::new(), World::new()]);
     for (host, name) in hosts.iter().zip(["east", "west"]) {
@@ -231,6 +262,8 @@ fn environments_spread_over_the_hosts_and_move_when_told() {
     let environment = || shop.world.json("deploy-settings")["environments"][0].take();
     shop.team.admin.ok(&format!("POST /v1/runners/{}/key", text(&environment()["runner"])), json!({}));
     wait_until("it has a new key", || shop.at(&preview).send("POST /chat/sync", json!({"message": "hi"})).0 == 200);
+    shop.team.hub.ok(&format!("hub runners rekey {}", text(&environment()["runner"])));
+    wait_until("it has another", || shop.at(&preview).send("POST /chat/sync", json!({"message": "hi"})).0 == 200);
     shop.team.hub.ok("hub runners remove west");
     wait_until("a host that is removed serves nothing", || environment()["online"] == false);
 }

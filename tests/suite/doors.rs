@@ -144,6 +144,17 @@ fn installing_and_removing_over_mcp_need_approval() {
 }
 
 #[test]
+fn approving_always_decides_nothing_if_one_request_is_for_management() {
+    let (world, _upstream) = World::with_mail();
+    meta(&world.keyed_console().0, "uninstall_integration", json!({"integration_id": "mail"}));
+    let (removal, letter) = (world.pending(), world.asks(&call("send_mail", json!({"to": "sam"}))));
+    let refusal = world.try_as_owner(&format!("approvals approve {letter} {removal} --always")).stderr;
+    assert_has(refusal, &format!("nothing was decided, since request {removal} can only be approved one at a time"));
+    assert_eq!(column(&world.json("approvals list --all"), "state"), ["pending"; 2]);
+    assert_eq!(world.json("tools rules"), json!([]));
+}
+
+#[test]
 fn roost_mcp_lists_chosen_tools_directly_and_outlives_the_daemon() {
     let (world, upstream) = World::with_mail();
     world.ok(&format!("integrations add other --mcp {}/mcp", upstream.url));

@@ -205,12 +205,15 @@ fn time_limits_keep_what_has_finished_and_leaving_cancels_the_turn() {
     ["2", "3", "4"].iter().for_each(|id| world.eval(id, "hi", &["contains: hi"]));
     let held = || Reply::text("hi there").held_by(&gate);
     world.model.script([held(), Reply::text("hi"), held(), held()]);
-    let ran = world.run("eval --path a --timeout 3000 --junit junit.xml");
+    world.write("junit.xml", "An earlier report.");
+    std::os::unix::fs::symlink("junit.xml", world.path("link.xml")).unwrap();
+    let ran = world.run("eval --path a --timeout 3000 --junit link.xml");
     assert_eq!(ran.code, 1);
     assert_has(&ran.stdout, "within its timeoutMs of 200");
     assert_has(&ran.stdout, "1 passed, 1 error, 2 not finished");
     assert_has(&ran.stderr, "2 of 4 evals finished");
     assert_has(world.read("junit.xml"), r#"tests="3" failures="0" errors="2""#);
+    assert!(world.path("link.xml").is_symlink());
 
     let mut running = world.spawn("eval --path a 4");
     wait_until("the model is asked", || world.model.answered() == 4);

@@ -109,3 +109,21 @@ fn a_condition_takes_a_grant_away_turn_by_turn() {
     assert_eq!(offered("guest"), ([true, false, false, false], json!("this agent is not granted `waive`")));
     assert_has(world.model.last().system, "From JSON.");
 }
+
+#[test]
+fn a_durable_tool_resumes_with_the_arguments_that_a_hook_gave_it() {
+    let world = World::scripted();
+    world.handler("pay", json!({}), "await ctx.waitForApproval('Pay?'); return input;");
+    hook(
+        &world,
+        "cap",
+        json!({"points": ["preToolUse"]}),
+        "return { action: 'modify', ...payload, args: { sum: 10 } };",
+    );
+    world.dev("a");
+    world.model.script([Reply::call("pay", json!({"sum": 5000}))]);
+    let _chat = world.spawn("chat go");
+    world.ok(&format!("approvals approve {}", world.pending()));
+    wait_until("the model has the result", || world.model.answered() == 2);
+    assert_eq!(world.last_result(), json!({"sum": 10}));
+}

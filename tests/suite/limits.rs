@@ -1,7 +1,7 @@
 //! Input past a limit is refused, within a cap on memory.
 #![cfg(target_os = "linux")]
 
-use std::io::Read;
+use std::io::{Read, Write};
 
 use rustix::process::Resource;
 
@@ -104,7 +104,31 @@ fn a_crowd_at_one_port_is_turned_away_and_the_daemon_goes_on() {
 fn a_line_without_end_is_refused_from_stdin_and_from_an_agent() {
     let mut world = World::new();
     assert_has(world.piped("owner set --passphrase-stdin", "x".repeat(40 << 20)).stderr, "32 MiB");
+    let served = world.piped("mcp", "x".repeat(33 << 20));
+    assert!(served.code == 1 && served.stderr.contains("32 MiB"), "{}: {}", served.code, served.stderr);
     world.cwd = world.path("bin");
     world.script("endless", "exec cat /dev/zero");
     assert_has(world.fails("run -d --opencode-start-timeout 20 --acp -- endless"), "line length");
+}
+
+#[test]
+fn too_large_a_reply_of_another_gateway_is_refused() {
+    let (mut world, gateway) = (World::new(), Upstream::start());
+    gateway.state().answers.insert("POST /api/tools/mail/call".into(), (200, " ".repeat(129 << 20)));
+    let said = world.set("ROOST_URL", &gateway.url).fails(&call("echo", json!({})));
+    assert_has(said, &format!("{}: the answer is larger than 128 MiB", gateway.url));
+}
+
+#[test]
+fn a_backup_with_too_large_a_record_counts_as_damaged() {
+    let world = World::new();
+    for (mebibytes, is_refused) in [(257, true), (1, false)] {
+        let mut backup = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        write!(backup, "roost-backup 1 1 2027-01-01T00:00:00Z\nrecord 00 {}\n", mebibytes << 20).unwrap();
+        (0..mebibytes).for_each(|_| backup.write_all(&vec![0; 1 << 20]).unwrap());
+        backup.write_all(b"\nend\n").unwrap();
+        world.write("b", backup.finish().unwrap());
+        let said = world.run("restore b").stderr;
+        assert_eq!(said.contains("the backup is damaged or cut short"), is_refused, "{mebibytes} MiB: {said}");
+    }
 }

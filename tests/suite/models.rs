@@ -1,5 +1,7 @@
 //! The hub's model gateway, and when a run uses it.
 
+use roost_proto::{GatewayRequest, HubRef, logins_client::LoginsClient};
+
 use crate::support::{team::*, *};
 
 fn provided() -> (Team, World) {
@@ -109,6 +111,23 @@ fn members_call_each_provider_without_its_key_until_their_access_ends() {
     assert!(open.all(|event| !event.to_string().contains("done")), "the stream is cut");
     assert_has(world.fails("chat hi"), "revoked");
     assert_eq!(column(&team.hub.json(&format!("hub tokens list --user {ADMIN}")), "kind"), ["admin", "cli"]);
+}
+
+#[test]
+fn another_members_token_neither_gets_nor_replaces_the_logins_gateway_key() {
+    let (team, world) = provided();
+    world.ok("daemon start");
+    team.hub.ok("hub users add bob@example.test");
+    let own = world.json("gateway")["key"].take();
+    // Only the API takes a token here: `roost gateway` always goes by the login.
+    let hub = Some(HubRef { token: Some(team.token("bob@example.test", "cli")), ..HubRef::default() });
+    let address = format!("unix://{}", text(&world.json("daemon status")["socket"]));
+    let given = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let channel = tonic::transport::Endpoint::from_shared(address).unwrap().connect().await.unwrap();
+        LoginsClient::new(channel).gateway(GatewayRequest { hub, ..GatewayRequest::default() }).await.unwrap()
+    });
+    assert_ne!(own, given.into_inner().key);
+    assert_eq!(world.json("gateway")["key"], own);
 }
 
 #[test]

@@ -10,6 +10,10 @@ fn nothing_is_installed_until_there_is_an_owner_and_only_the_old_passphrase_chan
     let (world, upstream) = (World::new(), Upstream::start());
     assert_has(world.fails(&format!("integrations add mail --mcp {}/mcp", upstream.url)), "roost owner set");
     assert_has(world.piped("owner set --passphrase-stdin", "short\n").stderr, "8 to 1000 characters");
+    for mark in ["\u{feff}", ""] {
+        let utf16: Vec<_> = format!("{mark}{PASSPHRASE}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_has(world.piped("owner set --passphrase-stdin", utf16).stderr, "not UTF-8");
+    }
     world.as_owner("owner set");
     assert_has(world.piped("owner set --passphrase-stdin", "a new passphrase\n").stderr, "passphrase is wrong");
     assert_eq!(world.piped("owner set --passphrase-stdin", format!("{PASSPHRASE}\r\na new passphrase\r\n")).code, 0);

@@ -93,6 +93,39 @@ fn a_throw_keeps_its_words_and_a_mistake_names_its_line() {
 }
 
 #[test]
+fn an_error_that_nothing_catches_is_reported_as_itself() {
+    let world = World::scripted();
+    let cases = [
+        ("bare", "await Promise.reject();", "it gave no reason"),
+        ("queued", "queueMicrotask(() => { throw new Error('from a microtask'); }); await 0;", "from a microtask"),
+        ("circle", "input.self = input; throw input;", "[object Object]"),
+    ];
+    cases.iter().for_each(|(name, body, _)| world.handler(name, json!({}), body));
+    let api = world.dev("a");
+    for (name, _, said) in cases {
+        assert_has(api.failure(name, json!({})), &format!("Tool \"{name}\" failed: {said}"));
+    }
+}
+
+#[test]
+fn fetch_tells_where_a_redirect_led_and_drops_a_bodys_headers_with_the_body() {
+    let (world, upstream) = (World::scripted(), Upstream::start());
+    let body = "const headers = { 'Content-Type': 'text/plain', 'Content-Language': 'en', 'X-Own': 'kept' };
+        return (await fetch(input.url, { method: 'POST', headers, body: 'hi' })).url;";
+    world.handler("post", json!({}), body);
+    let api = world.dev("a");
+    for (status, line, body, content_headers) in [(307, "POST /new", "hi", 3), (301, "GET /new", "", 0)] {
+        upstream.state().answers.insert("POST /old".into(), (status, "/new".into()));
+        let url = api.result("post", json!({"url": format!("{}/old", upstream.url)}))["result"].take();
+        assert_eq!(url, format!("{}/new", upstream.url));
+        let sent = upstream.state().received.pop().unwrap();
+        let count = sent.headers.keys().filter(|name| name.as_str().starts_with("content-")).count();
+        assert_eq!((&*sent.line, &*sent.body, count), (line, body, content_headers));
+        assert_eq!(sent.headers["x-own"], "kept");
+    }
+}
+
+#[test]
 fn a_script_that_runs_away_harms_no_other() {
     let world = World::scripted();
     let cases = [

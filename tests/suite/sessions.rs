@@ -177,6 +177,7 @@ fn pruning_frees_space_and_spares_running_turns() {
     let (busy, old, new) = (world.latest_session(), world.session("old"), world.session("new"));
     assert_has(world.fails(&format!("sessions rm {busy}")), "has a turn running");
     assert_has(world.fails("sessions prune"), "--older-than");
+    assert_has(world.fails("sessions prune --older-than 6m"), "minutes or months");
     assert_eq!(world.json("sessions prune --older-than 1h")["removed"], json!([]));
     assert_eq!(world.json("sessions prune --older-than 0s --dry-run")["removed"], json!([new, old]));
 

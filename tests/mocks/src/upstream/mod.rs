@@ -58,6 +58,8 @@ pub struct Service {
     pub registrations: usize,
     /// The REST API's answers by method and path: a status and a body. Any other gets 200 and `{}`.
     pub answers: BTreeMap<String, (u16, String)>,
+    /// Answers that are not JSON, by method and path: a content type and a body.
+    pub documents: BTreeMap<String, (&'static str, &'static [u8])>,
     pub received: Vec<Received>,
     /// How many texts were embedded.
     pub embedded: usize,
@@ -161,7 +163,11 @@ impl Drop for Upstream {
 async fn rest(State(service): State<Shared>, method: Method, uri: Uri, headers: HeaderMap, body: String) -> Response {
     let mut service = service.lock();
     service.received.push(Received { line: format!("{method} {uri}"), headers, body });
-    match service.answers.get(&format!("{method} {}", uri.path())).cloned().unwrap_or((200, "{}".into())) {
+    let line = format!("{method} {}", uri.path());
+    if let Some(&(kind, body)) = service.documents.get(&line) {
+        return ([("content-type", kind)], body).into_response();
+    }
+    match service.answers.get(&line).cloned().unwrap_or((200, "{}".into())) {
         (status @ (301 | 307), location) => {
             (StatusCode::from_u16(status).expect("a status"), [("location", location)]).into_response()
         }
