@@ -178,6 +178,8 @@ fn a_replica_restores_the_sessions_and_a_corrupt_one_is_never_overwritten() {
 
     project.start(flags);
     wait_for_text("Worth keeping", || project.run("sessions show").stdout);
+    let traces = std::path::Path::new(text(&database)).with_file_name(".opencode.db-litestream");
+    wait_until("it is replicated", || traces.exists());
     project.stop();
     project.ok("rm work --yes");
     assert_eq!(project.start(flags)["runner"]["problems"], json!({}), "a database that was replicated is trusted");

@@ -125,6 +125,8 @@ impl Replica {
         if refusal.is_some() {
             return self.site.problem(TOPIC, refusal);
         }
+        // OpenCode refuses a new database in which Litestream has made its own tables first.
+        self.site.ready().await;
         let (mut restarts, mut adopted) = (Restarts::new(), self.mark.any().await);
         loop {
             let why = self
