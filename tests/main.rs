@@ -24,7 +24,7 @@ mod suite {
     mod evals;
     mod examples;
     mod faults;
-    mod formats;
+    pub mod formats;
     mod hooks;
     mod http;
     mod hub;
@@ -66,6 +66,7 @@ mod with_peers {
     mod conformance;
     mod deploying;
     mod everything;
+    mod formats;
     mod grpcurl;
     mod hub;
     mod linked;

@@ -211,7 +211,8 @@ impl Load {
         for id in chats.map(|promise| &promise.id).collect::<BTreeSet<_>>() {
             let (_, answer) = self.agent.send("POST /chat/sync", json!({"message": "go on", "session_id": id}));
             // Messages that were waiting go to the model with this one, and it repeats only the start of them all.
-            let is_answered = answer["response"].as_str().is_some_and(|said| said.starts_with("echo: "));
+            let is_answered = answer["response"].as_str().is_some_and(|said| said.starts_with("echo: "))
+                && self.world.model.last().last_user_text().ends_with("go on");
             faults.extend((!is_answered || answer["reason"] != "model_stop").then(|| format!("stuck: {id}: {answer}")));
         }
         wait_until("the last edit is served", || {

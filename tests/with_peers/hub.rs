@@ -52,16 +52,29 @@ fn a_new_user_logs_in_shares_an_agent_and_approves_its_call_on_the_hubs_page() {
     assert_eq!(browser.faults(), [Value::Null; 0]);
 }
 
+/// Starts a provider, and has the hub sign people in with it.
+pub fn provider(hub: &mut World, url: &str) -> Running {
+    let (port, secret) = (free_port(), "s3cret: +&%");
+    let mut provider =
+        hub.program(peer("conda/bin/node"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/oidc.mjs"));
+    provider.arg(peer("npm/node_modules/oidc-provider/lib/index.js"));
+    let provider = Running::start(provider.args([&port.to_string(), &format!("{url}/oidc/callback"), secret]));
+    provider.wait_for("listening");
+    hub.set("ROOST_OIDC_CLIENT_SECRET", secret).ok(&format!("hub oidc http://127.0.0.1:{port} --client-id hub"));
+    provider
+}
+
+pub fn sign_in_by_provider(world: &World, start: &str, name: &str, outcome: &str) {
+    let browser = Browser::open(world, start);
+    browser.click(".provider button").type_into("[name=login]", name).type_into("[name=password]", "any\u{e007}");
+    browser.wait_for("button", "Continue").click("button[type=submit]").wait_for("body", outcome);
+}
+
 #[test]
 #[ignore = "needs Chromium and oidc-provider"]
 fn a_provider_signs_in_those_who_were_added_or_invited_and_nobody_else() {
-    let (mut team, port, secret) = (Team::new(), free_port(), "s3cret: +&%");
-    let mut provider =
-        team.hub.program(peer("conda/bin/node"), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/peers/oidc.mjs"));
-    provider.arg(peer("npm/node_modules/oidc-provider/lib/index.js"));
-    let provider = Running::start(provider.args([&port.to_string(), &format!("{}/oidc/callback", team.url), secret]));
-    provider.wait_for("listening");
-    team.hub.set("ROOST_OIDC_CLIENT_SECRET", secret).ok(&format!("hub oidc http://127.0.0.1:{port} --client-id hub"));
+    let mut team = Team::new();
+    let _provider = provider(&mut team.hub, &team.url);
     let with_password = team.hub.json("hub users add bo@example.test");
     team.join(text(&with_password["invitation_url"]));
     let invitation = team
@@ -75,9 +88,7 @@ fn a_provider_signs_in_those_who_were_added_or_invited_and_nobody_else() {
         (text(&invitation["url"]), "cy@home.test", "cy@example.test"),
         (&team.url, "cy@home.test", "cy@example.test"),
     ] {
-        let browser = Browser::open(&team.hub, start);
-        browser.click(".provider button").type_into("[name=login]", name).type_into("[name=password]", "any\u{e007}");
-        browser.wait_for("button", "Continue").click("button[type=submit]").wait_for("body", outcome);
+        sign_in_by_provider(&team.hub, start, name, outcome);
     }
 }
 

@@ -8,10 +8,10 @@ use crate::support::*;
 
 const TARGET_OS: &str = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-gnu" };
 
-struct Location {
+pub struct Location {
     world: World,
-    url: String,
-    key: String,
+    pub url: String,
+    pub key: String,
     _server: Running,
 }
 
@@ -27,6 +27,15 @@ fn later(by: u8) -> String {
 }
 
 impl Location {
+    /// With a signed list, whose one archive is empty.
+    pub fn listing() -> Self {
+        let mut this = Self::new();
+        this.world
+            .write(&format!("site/latest/download/roost-{VERSION}-{}-{TARGET_OS}.tar.gz", std::env::consts::ARCH), "");
+        this.key = this.ok(&script("release/sign.sh"), "key.pem site/latest/download").trim().into();
+        this
+    }
+
     fn new() -> Self {
         let (mut world, port) = (World::new(), free_port());
         world.set("PATH", std::env::var("PATH").unwrap()).set("GZIP_LEVEL", "1");

@@ -138,7 +138,7 @@ impl MockModel {
     }
 
     pub fn last(&self) -> Seen {
-        self.seen().pop().expect("the model was called")
+        self.state.lock().seen.last().cloned().expect("the model was called")
     }
 
     pub fn answered(&self) -> usize {
