@@ -55,6 +55,11 @@ impl Mounts {
         Some(self.with_id(id).ok()?.last_good().await.ok()?.inputs.model.gateway?.key)
     }
 
+    /// The hub that an environment's mount is for, whether or not it has started yet.
+    pub async fn deployed_for(&self, id: &str) -> Option<roost_link::Endpoint> {
+        Some(self.with_id(id).ok()?.last_good().await.ok()?.inputs.link?.hub.endpoint.clone())
+    }
+
     /// As in a reload, turns that are running end on the version before, and nothing changes if this one does not load.
     pub async fn deploy(self: &Arc<Self>, release: Release) -> Result<Arc<Mount>> {
         let (mounts, Release { name, dir, variables, reach, gateway, link }) = (self.clone(), release);

@@ -62,7 +62,7 @@ pub struct Record {
     pub kind: Kind,
     pub(super) last_port: Option<u16>,
     /// Whether it starts with the daemon.
-    pub(super) wanted: bool,
+    pub wanted: bool,
     /// Of the keys that open it from beyond loopback, oldest first.
     pub(super) key_hashes: Vec<String>,
     #[serde(default)]

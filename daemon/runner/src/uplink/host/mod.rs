@@ -58,9 +58,8 @@ impl Hosting {
         Ok(all)
     }
 
-    /// `None` for one that has no link to tell by.
-    fn is_of_this_hub(&self, mount: &Mount) -> Option<bool> {
-        mount.link().map(|link| link.settings().hub.endpoint == self.link.hub.endpoint)
+    async fn is_another_hubs(&self, environment: &str) -> Result<bool, Status> {
+        Ok(self.mounts()?.deployed_for(environment).await.is_some_and(|hub| hub != self.link.hub.endpoint))
     }
 
     fn in_use(&self) -> Vec<PathBuf> {
@@ -111,7 +110,7 @@ impl Host for Hosting {
         let (mounts, bundle_id) = (self.mounts()?, checked_id(&bundle_id)?);
         // No other mount's id starts so.
         checked_id(&runner)?.strip_prefix("runner_").ok_or_else(|| refusal("that is not a runner's id"))?;
-        if mounts.with_id(&runner).is_ok_and(|mount| self.is_of_this_hub(&mount) == Some(false)) {
+        if self.is_another_hubs(&runner).await? {
             return Err(refusal("that environment is another hub's"));
         }
         let dir = match bundle {
@@ -139,18 +138,22 @@ impl Host for Hosting {
 
     async fn retire(&self, request: Request<Environments>) -> Reply<Empty> {
         let mounts = self.mounts()?;
-        let is_named = |mount: &Arc<Mount>| {
-            request.get_ref().runners.contains(&mount.id) && self.is_of_this_hub(mount) != Some(false)
-        };
-        for mount in self.deployed()?.into_iter().filter(is_named) {
-            mounts.stop(mount).await.map_err(later)?;
+        for mount in self.deployed()?.into_iter().filter(|mount| request.get_ref().runners.contains(&mount.id)) {
+            if !self.is_another_hubs(&mount.id).await? {
+                mounts.stop(mount).await.map_err(later)?;
+            }
         }
         Ok(Response::new(Empty {}))
     }
 
     async fn list(&self, _: Request<Empty>) -> Reply<Environments> {
-        let is_of_this_hub = |mount: &Arc<Mount>| self.is_of_this_hub(mount) == Some(true);
-        let runners = self.deployed()?.into_iter().filter(is_of_this_hub).map(|mount| mount.id.clone()).collect();
+        let mut runners = Vec::new();
+        // Those that are still starting count too, or one that has moved away would never be retired.
+        for mount in self.deployed()?.into_iter().filter(|mount| mount.record().wanted) {
+            if !self.is_another_hubs(&mount.id).await? {
+                runners.push(mount.id.clone());
+            }
+        }
         Ok(Response::new(Environments { runners }))
     }
 }
