@@ -30,6 +30,7 @@ mod suite {
     mod hub;
     mod integrations;
     mod limits;
+    mod manual;
     mod models;
     mod mounted_tools;
     mod mounts;

@@ -39,17 +39,3 @@ fn every_example_loads_cleanly() {
         assert_eq!([&report["errors"], &report["warnings"]], [&json!([]); 2], "{name}");
     }
 }
-
-#[test]
-fn the_readmes_first_steps_work() {
-    let (mut world, root) = (World::new(), env!("CARGO_MANIFEST_DIR"));
-    for line in world.model_variables(Protocol::Chat).lines() {
-        line.split_once('=').map(|(name, value)| world.set(name, value));
-    }
-    std::os::unix::fs::symlink(format!("{root}/examples"), world.path("examples")).unwrap();
-    let readme = std::fs::read_to_string(format!("{root}/README.md")).unwrap();
-    let steps = readme.split("```sh\n").find(|block| block.starts_with("roost init")).unwrap();
-    let steps = steps.lines().map_while(|line| line.strip_prefix("roost "));
-    let said: Vec<_> = steps.map(|words| world.ok(&words.replace("attach", "attach --until-idle"))).collect();
-    assert_eq!((said.len(), said[2].as_str()), (7, "echo: Remind me to buy milk\n"));
-}
