@@ -22,9 +22,9 @@ test-peers:
 soak:
 	ROOST_KILLS=1000 ROOST_LOAD_SECONDS=3600 cargo test --locked --release --test black_box suite::crashes -- --nocapture
 
-# Five minutes of libFuzzer. It needs `cargo install cargo-fuzz`.
+# Ten minutes of libFuzzer. It needs `cargo install cargo-fuzz`.
 fuzz:
-	tests/fuzz/run.sh 300
+	tests/fuzz/run.sh 600
 
 lint:
 	cargo fmt --all --check
