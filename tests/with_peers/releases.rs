@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use roost_proto::VERSION;
 
-use crate::support::*;
+use crate::support::{team::*, *};
 
 const TARGET_OS: &str = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-gnu" };
 
@@ -90,7 +90,9 @@ fn an_installed_release_upgrades_and_a_bad_one_changes_nothing() {
     let program = site.world.path("my programs/bin/roost").display().to_string();
     let roost = |site: &Location, words: &str| site.run(&program, words);
     site.world.write("notes/.env", site.world.model_variables(Protocol::Chat));
-    assert_lacks(roost(&site, "dev notes -d --port 0").unwrap(), "available");
+    let team = Team::new();
+    team.equip(&mut site.world);
+    assert_lacks(roost(&site, "dev notes -d --port 0 --share").unwrap(), "available");
     roost(&site, "chat before").unwrap();
     assert_has(roost(&site, "upgrade").unwrap_err(), "there is no release location");
     let stranger = "MCowBQYDK2VwAyEAGb9ECWmEzf6FQbrBZ9w7lshQhqowtrbLDFw4rXAxZuE=";
@@ -105,7 +107,7 @@ fn an_installed_release_upgrades_and_a_bad_one_changes_nothing() {
     let said = roost(&site, "upgrade").unwrap_err();
     assert!(said.contains("the old version is back") && said.contains("no good"), "{said}");
     assert_eq!(site.world.json("daemon status")["version"], VERSION);
-    assert_has(roost(&site, "dev notes -d").unwrap(), &format!("roost {} is available", later(1)));
+    assert_has(roost(&site, "dev notes -d --share").unwrap(), &format!("roost {} is available", later(1)));
     let archive = format!("site/download/v{0}/roost-{0}-{1}-{TARGET_OS}.tar.gz", later(1), std::env::consts::ARCH);
     site.world.write(&archive, "changed");
     assert_has(roost(&site, "upgrade").unwrap_err(), "does not have its signed checksum");
@@ -118,6 +120,8 @@ fn an_installed_release_upgrades_and_a_bad_one_changes_nothing() {
     assert_eq!(site.world.json("daemon status")["version"], later(2));
     assert_eq!(roost(&site, "chat --continue after").unwrap(), "echo: after\n");
     assert_has(roost(&site, "sessions show").unwrap(), "echo: before");
+    let surface = team.surface().bearing(&team.token(ADMIN, "operator"));
+    wait_until("the link is back", || surface.send("GET /health", Value::Null).0 == 200);
     assert_has(site.world.read("my programs/share/man/man1/roost.1"), &later(2));
     assert_has(roost(&site, &format!("upgrade --to {VERSION}")).unwrap(), &format!("roost {VERSION} is running"));
     assert_eq!(site.world.path("my programs/bin").read_dir().unwrap().count(), 2);

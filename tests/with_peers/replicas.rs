@@ -135,7 +135,10 @@ fn deployments_quotas_and_logins_are_shared_and_outlast_the_database_being_down(
     assert!(chat());
 
     let unused = team.admin.ok(&format!("POST /v1/orgs/{}/gateway-keys", team.org), json!({}))["key"].take();
+    let unlinked = second.origin(&team.runner["url"], token.trim());
+    assert_has(unlinked.send("GET /health", Value::Null).1.to_string(), "offline");
     second.database.take().unwrap().stop();
+    assert_has(unlinked.send("GET /health", Value::Null).1.to_string(), "the PostgreSQL database cannot be used");
     assert_has(world.fails("deploy"), "the PostgreSQL database cannot be used");
     let refused = Api::at(&team.url).bearing(text(&unused)).request(line).body("{}").send().unwrap();
     assert_eq!((refused.status().as_u16(), refused.headers()["x-should-retry"].to_str().unwrap()), (503, "false"));

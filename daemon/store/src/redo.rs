@@ -38,11 +38,16 @@ pub(crate) struct Redo {
     pub commits: u64,
 }
 
-fn commit_in(line: &[u8]) -> Option<(u64, Writes)> {
-    let Line::<String> { commit, writes } = decode(payload(line)?).ok()?;
+/// A line's number, read without its writes.
+#[derive(Deserialize)]
+struct Head {
+    commit: u64,
+}
+
+fn writes_in(json: &[u8]) -> Option<Writes> {
     let write =
         |(key, value): (_, Option<String>)| Some((Key::from_bytes(&hex::decode(key).ok()?), value.map(Into::into)));
-    Some((commit, writes.into_iter().map(write).collect::<Option<_>>()?))
+    decode::<Line<String>>(json).ok()?.writes.into_iter().map(write).collect()
 }
 
 impl Redo {
@@ -55,8 +60,10 @@ impl Redo {
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
             // Anything else is a torn line, or is left from the lap before.
             let is_next = |commit: u64| previous.map_or(commit <= known + 1, |previous: u64| commit == previous + 1);
-            let Some((commit, writes)) = commit_in(line).filter(|(commit, _)| is_next(*commit)) else { break };
+            let Some(json) = payload(line) else { break };
+            let Some(Head { commit }) = decode(json).ok().filter(|head: &Head| is_next(head.commit)) else { break };
             if commit > known {
+                let Some(writes) = writes_in(json) else { break };
                 missed.extend(writes);
             }
             (previous, this.end) = (Some(commit), this.end + line.len() as u64);

@@ -3,7 +3,11 @@
 //! Nothing is replayed after a break. So an event mostly says when to look, and what counts is read from the API. The
 //! exception is a last step that has been seen from its start, since asking for it would slow every turn by a fifth.
 
-use std::{collections::HashMap, io, time::Duration};
+use std::{
+    collections::HashMap,
+    io,
+    time::{Duration, Instant},
+};
 
 use futures_util::{StreamExt, stream};
 use reqwest::{Method, StatusCode};
@@ -16,6 +20,7 @@ use super::{Client, OpenCode, follow::is_from_roost, history::Message, mirror::W
 
 /// Several of its heartbeats.
 const SILENCE: Duration = Duration::from_secs(40);
+const TRIM_EVERY: Duration = Duration::from_secs(5);
 /// Opening a directory for the first time can install its plugins.
 const OPENING: Duration = Duration::from_secs(180);
 
@@ -78,11 +83,14 @@ impl OpenCode {
             Ok(Err(why)) => return Some(root_cause(&why.without_url())),
             Err(_) => return Some(format!("it did not answer within {OPENING:?}")),
         };
-        let chunks = stream::try_unfold(response, |mut response| async move {
-            self.mark.trim_output();
+        let chunks = stream::try_unfold((response, Instant::now()), |(mut response, mut trimmed)| async move {
+            if trimmed.elapsed() > TRIM_EVERY {
+                self.mark.trim_output();
+                trimmed = Instant::now();
+            }
             let chunk =
                 timeout(SILENCE, response.chunk()).await.map_err(io::Error::other)?.map_err(io::Error::other)?;
-            io::Result::Ok(chunk.map(|chunk| (chunk, response)))
+            io::Result::Ok(chunk.map(|chunk| (chunk, (response, trimmed))))
         });
         let mut events = Box::pin(bounded_events(chunks, crate::MAX_MESSAGE_BYTES));
         let (mut first, mut second) = (v1::Decoder::default(), v2::Decoder::default());
