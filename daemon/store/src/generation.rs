@@ -42,8 +42,12 @@ impl Generation {
         let unreadable = |_| Error::Damaged(format!("{} cannot be read", file.display()));
         let this = std::panic::catch_unwind(|| Self::at(store, &name)).map_err(unreadable)??;
         let (redo, missed) = Redo::open(store, commits_in(&this.db)?)?;
+        // Without the witness, its owner has chosen to go on with what there is.
+        let expected = if expected > 0 { expected.max(redo.highest) } else { 0 };
         if redo.commits < expected {
             return Err(Error::Lost { found: redo.commits, expected, witness: store.join(COMMITS) });
+        } else if redo.commits < redo.highest {
+            redo.cut()?;
         }
         if !missed.is_empty() {
             this.apply(&missed, redo.commits)?;

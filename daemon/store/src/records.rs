@@ -137,8 +137,12 @@ impl Records {
         let committing = || {
             writing.redo.append(&after)?;
             writing.shrunk = shrunk.max(0) as u64;
-            let applied = self.current.write().apply(&after, writing.redo.commits);
-            applied.or_else(|_| self.renew(&mut writing, &after)).inspect_err(|_| {
+            let (mut current, commits) = (self.current.write(), writing.redo.commits);
+            if current.apply(&after, commits).is_ok() {
+                return Ok(());
+            }
+            let next = current.successor(&self.volume.dir, &after, commits);
+            next.map(|next| self.switch(&mut current, next, &mut writing)).inspect_err(|_| {
                 // Should this fail too, a crash brings back all of the commit, and never a part.
                 let _ = writing.redo.append(&before);
                 writing.undo = Some(before.clone());
@@ -180,12 +184,18 @@ impl Records {
         }
     }
 
-    fn renew(&self, writing: &mut Writing, writes: &Writes) -> Result<()> {
-        let next = self.current().successor(&self.volume.dir, writes, writing.redo.commits)?;
-        std::mem::replace(&mut *self.current.write(), next).discard(&self.volume.dir);
+    fn renew(&self, writing: &mut Writing, undo: &Writes) -> Result<()> {
+        // After a failure it is not known which generation the next start would open, so no write may follow.
+        writing.undo.get_or_insert_default();
+        let next = self.current().successor(&self.volume.dir, undo, writing.redo.commits)?;
+        self.switch(&mut self.current.write(), next, writing);
+        Ok(())
+    }
+
+    fn switch(&self, current: &mut Generation, next: Generation, writing: &mut Writing) {
+        std::mem::replace(current, next).discard(&self.volume.dir);
         (writing.synced_bytes, writing.shrunk, writing.undo) = (0, 0, None);
         writing.redo.start_over();
-        Ok(())
     }
 }
 

@@ -36,6 +36,8 @@ pub(crate) struct Redo {
     end: u64,
     /// The number of the latest commit.
     pub commits: u64,
+    /// The highest number on any line when it was opened. Only damage puts that above `commits`.
+    pub highest: u64,
 }
 
 /// A line's number, read without its writes.
@@ -56,17 +58,26 @@ impl Redo {
         let mut file = File::options().read(true).write(true).create(true).truncate(false).open(store.join(FILE))?;
         let (mut bytes, mut missed) = (Vec::new(), Writes::new());
         file.read_to_end(&mut bytes)?;
-        let (mut this, mut previous) = (Self { file, end: 0, commits: known }, None);
+        let (mut this, mut previous) = (Self { file, end: 0, commits: known, highest: 0 }, None);
+        let mut is_unbroken = true;
         for line in bytes.split_inclusive(|byte| *byte == b'\n') {
-            // Anything else is a torn line, or is left from the lap before.
-            let is_next = |commit: u64| previous.map_or(commit <= known + 1, |previous: u64| commit == previous + 1);
-            let Some(json) = payload(line) else { break };
-            let Some(Head { commit }) = decode(json).ok().filter(|head: &Head| is_next(head.commit)) else { break };
-            if commit > known {
-                let Some(writes) = writes_in(json) else { break };
-                missed.extend(writes);
+            let Some((Head { commit }, json)) = payload(line).and_then(|json| Some((decode(json).ok()?, json))) else {
+                is_unbroken = false;
+                continue;
+            };
+            this.highest = this.highest.max(commit);
+            // What follows a torn line, or does not follow on, is left from the lap before.
+            is_unbroken &= previous.map_or(commit <= known + 1, |previous: u64| commit == previous + 1);
+            if is_unbroken {
+                if commit > known {
+                    missed.extend(writes_in(json).ok_or(io::ErrorKind::InvalidData)?);
+                }
+                (previous, this.end) = (Some(commit), this.end + line.len() as u64);
             }
-            (previous, this.end) = (Some(commit), this.end + line.len() as u64);
+        }
+        if !missed.is_empty() {
+            // The last line may have been written, and not synced.
+            this.file.sync_data()?;
         }
         match previous {
             Some(latest) if latest >= known => this.commits = latest,
@@ -83,11 +94,16 @@ impl Redo {
         }
         let line = line_of(&encode(&line));
         if let Err(error) = self.file.write_all_at(&line, self.end).and_then(|()| self.file.sync_data()) {
-            let _ = self.file.set_len(self.end);
+            let _ = self.cut();
             return Err(error);
         }
         (self.end, self.commits) = (self.end + line.len() as u64, self.commits + 1);
         Ok(())
+    }
+
+    /// Drops all that follows the latest commit.
+    pub fn cut(&self) -> io::Result<()> {
+        self.file.set_len(self.end).and_then(|()| self.file.sync_data())
     }
 
     pub fn is_full(&self) -> bool {

@@ -69,6 +69,27 @@ async fn commits_that_sled_has_missed_come_back_whole_wherever_the_last_is_torn(
 }
 
 #[tokio::test]
+async fn a_damaged_commit_is_reported_and_those_after_it_never_come_back() {
+    let (dir, store) = open();
+    for name in ["one", "two", "six"] {
+        store.commit(Batch::new().put(key("a"), &name)).await.unwrap();
+    }
+    drop(store);
+    let path = |name| dir.path().join(name);
+    let lose_sled = || {
+        fs::remove_dir_all(path("records")).unwrap();
+        drop(sled::open(path("records")).unwrap());
+    };
+    fs::write(path("REDO"), fs::read_to_string(path("REDO")).unwrap().replace("two", "too")).unwrap();
+    fs::write(path("COMMITS"), "1").unwrap();
+    lose_sled();
+    assert!(matches!(Store::open(dir.path()), Err(Error::Lost { found: 1, expected: 3, .. })));
+    fs::remove_file(path("COMMITS")).unwrap();
+    Store::open(dir.path()).unwrap().commit(Batch::new().put(key("a"), &"ten")).await.unwrap();
+    assert_eq!(Store::open(dir.path()).unwrap().get(&key("a")).await.unwrap(), Some("ten".to_owned()));
+}
+
+#[tokio::test]
 async fn a_log_cut_at_any_byte_keeps_its_whole_appends_and_goes_on() {
     let (dir, store) = open();
     let path = dir.path().join("logs/l.log");
