@@ -3,11 +3,14 @@
 use std::{
     fs::{self, File},
     io,
+    os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use tempfile::TempDir;
+
+use rustix::process::Signal;
 
 use crate::{
     daemon,
@@ -48,6 +51,7 @@ fn run(program: &Path, words: &[&str]) -> Result<String> {
     let said = String::from_utf8_lossy(&ran.stderr).trim().trim_start_matches("error: ").to_owned();
     match ran.status.success() {
         true => Ok(String::from_utf8_lossy(&ran.stdout).into()),
+        false if ran.status.signal() == Some(Signal::INT.as_raw()) => Err(Error::new("it was interrupted")),
         false => Err(Error::new(if said.is_empty() { ran.status.to_string() } else { said })),
     }
 }

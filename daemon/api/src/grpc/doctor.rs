@@ -55,15 +55,16 @@ impl Daemon {
         }
         match Survey::of(&self.home.store(), self.storage.as_ref().ok()).await {
             Ok(Survey { records, logs, secrets, damage, free_bytes }) => {
-                let [records, logs, secrets] = [records, logs, secrets].map(thousands);
-                let counts = format!("{records} records, {logs} logs, {secrets} secrets");
+                let [records, logs, secrets] = [(records, "record"), (logs, "log"), (secrets, "secret")]
+                    .map(|(count, noun)| format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" }));
+                let counts = format!("{records}, {logs}, {secrets}");
                 findings.push(match &self.storage {
                     Ok(_) if damage.is_empty() => well("store", format_args!("whole: {counts}")),
                     Ok(_) => well("store", counts),
                     Err(_) => well(
                         "store",
                         format_args!(
-                            "{logs} logs of sessions and the audit can still be read, and a restore sets them aside"
+                            "{logs} of sessions and the audit can still be read, and a restore sets them aside"
                         ),
                     ),
                 });
