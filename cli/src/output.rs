@@ -14,6 +14,8 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::error::{Context, Result};
 
+pub use roost_proto::{count, name_of};
+
 const MAX_CELL_CHARS: usize = 1000;
 /// Enough to pad any cell, since a character is at most two columns wide.
 const SPACES: &str = match str::from_utf8(&[b' '; 2 * MAX_CELL_CHARS + 4]) {
@@ -229,18 +231,6 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Str
 /// Labelled values, one a line. Those that are `None` are left out.
 pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
     table(fields.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?])))
-}
-
-/// An enum's name as JSON spells it.
-pub fn name_of(value: impl Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|name| Some(name.as_str()?.to_owned())).unwrap_or_default()
-}
-
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    match number.try_into().unwrap_or_default() {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
 }
 
 pub fn local_time(time: Option<roost_proto::Timestamp>) -> String {

@@ -8,7 +8,7 @@ mod words;
 
 pub use home::{Home, opencode_database};
 pub use json::{Duration, Json, Timestamp, text_of_result};
-pub use words::{dollars, milliseconds, thousands};
+pub use words::{count, dollars, milliseconds, name_of, thousands};
 
 tonic::include_proto!("roost.v1");
 

@@ -1,6 +1,6 @@
-//! Figures as the command line and the pages both show them.
+//! Figures and words as the command line and the pages both show them.
 
-use crate::{Cap, Plan, Resources, Spend};
+use crate::{Cap, Finding, Plan, Resources, Spend};
 
 /// To the cent, or to two figures where that is more.
 pub fn dollars(usd: f64) -> String {
@@ -20,6 +20,29 @@ pub fn milliseconds(ms: f64) -> String {
 /// With a comma between its thousands.
 pub fn thousands(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", thousands(count / 1000), count % 1000) }
+}
+
+/// A number with its noun, which takes an `s` unless there is one of it.
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or_default() {
+        1 => format!("1 {noun}"),
+        number => format!("{} {noun}s", thousands(number)),
+    }
+}
+
+/// An enum's name as JSON spells it.
+pub fn name_of(value: impl serde::Serialize) -> String {
+    serde_json::to_value(value).ok().and_then(|name| Some(name.as_str()?.to_owned())).unwrap_or_default()
+}
+
+impl Finding {
+    pub fn well(subject: &str, detail: impl ToString) -> Self {
+        Self { subject: subject.into(), ok: true, detail: detail.to_string(), advice: None }
+    }
+
+    pub fn ill(subject: &str, detail: impl ToString, advice: impl ToString) -> Self {
+        Self { ok: false, advice: Some(advice.to_string()), ..Self::well(subject, detail) }
+    }
 }
 
 impl Spend {

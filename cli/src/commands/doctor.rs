@@ -11,28 +11,24 @@ use crate::{
     service::Installed,
 };
 
-fn ill(subject: &str, detail: String, advice: &str) -> Finding {
-    Finding { subject: subject.into(), ok: false, detail, advice: Some(advice.into()) }
-}
-
 /// Another `roost` that a shell would run in place of this one.
 fn shadowed() -> Option<Finding> {
     let first = env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join("roost")).find(|file| file.is_file())?;
     (first.canonicalize().ok()? != env::current_exe().ok()?.canonicalize().ok()?).then(|| {
-        ill("program", format!("another roost is first on PATH: {}", first.display()), "remove one of the two")
+        Finding::ill("program", format!("another roost is first on PATH: {}", first.display()), "remove one of the two")
     })
 }
 
 fn of_service() -> Option<Finding> {
     let gone = Installed::read(&Home::from_env().ok()?).ok()??.missing_file()?;
-    Some(ill("service", format!("{} is missing", gone.display()), "run `roost service install` again"))
+    Some(Finding::ill("service", format!("{} is missing", gone.display()), "run `roost service install` again"))
 }
 
 async fn of_daemon() -> Result<Vec<Finding>> {
     let daemon = Daemon::connect().await?;
     let version = daemon.status().await?.version;
     if version != VERSION {
-        return Ok(vec![ill(
+        return Ok(vec![Finding::ill(
             "daemon",
             format!("it is {version}, and roost is {VERSION}"),
             "run `roost daemon restart`",
@@ -48,7 +44,7 @@ fn describe(Finding { subject, ok, detail, advice }: &Finding) -> String {
 }
 
 pub async fn run(out: Output) -> Result {
-    let unreached = |why: Error| vec![ill("daemon", why.to_string(), "put that right, then run `roost daemon start`")];
+    let unreached = |why: Error| vec![Finding::ill("daemon", why, "put that right, then run `roost daemon start`")];
     let findings: Vec<_> =
         shadowed().into_iter().chain(of_service()).chain(of_daemon().await.unwrap_or_else(unreached)).collect();
     let diagnosis = Diagnosis { ok: findings.iter().all(|finding| finding.ok), findings };

@@ -14,6 +14,7 @@ use roost_runtime::{
     sessions::{Aside, Event, Exchange, Kind, Reader, Reason, SubagentStep, Update},
 };
 
+pub use roost_proto::name_of;
 pub use roost_runtime::report::{session, usage};
 
 pub fn problems(problems: &[roost_bundle::Problem]) -> Vec<proto::Problem> {
@@ -243,11 +244,6 @@ pub fn subagent_step(call_id: String, agent: &str, step: &SubagentStep) -> proto
         text,
         usage: used.map(usage),
     }
-}
-
-/// An enum's name as JSON spells it.
-pub fn name_of(value: impl serde::Serialize) -> String {
-    serde_json::to_value(value).ok().and_then(|name| name.as_str().map(Into::into)).unwrap_or_default()
 }
 
 /// UTC without its suffix, as AgentPort writes times.

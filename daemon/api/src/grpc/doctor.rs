@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use roost_proto::{Finding, thousands};
+use roost_proto::{Finding, count, thousands};
 use roost_store::{Error, Survey, backup};
 
 use super::Daemon;
@@ -11,27 +11,21 @@ use crate::wire;
 const LOW_BYTES: u64 = 100 << 20;
 const MOST_LISTED: usize = 10;
 
-fn well(subject: &str, detail: impl ToString) -> Finding {
-    Finding { subject: subject.into(), ok: true, detail: detail.to_string(), advice: None }
-}
-
-fn ill(subject: &str, detail: impl ToString, advice: impl ToString) -> Finding {
-    Finding { ok: false, advice: Some(advice.to_string()), ..well(subject, detail) }
-}
-
 impl Daemon {
     /// Also returns the latest one that is whole.
     async fn check_backups(&self, findings: &mut Vec<Finding>) -> Option<PathBuf> {
         for (_, file) in self.rotation().list() {
             match backup::verify(&file).await {
                 Ok(at) => {
-                    findings.push(well("backups", format_args!("{}, of {at}, is whole", file.display())));
+                    findings.push(Finding::well("backups", format_args!("{}, of {at}, is whole", file.display())));
                     return Some(file);
                 }
-                Err(why) => findings.push(ill("backups", format_args!("{}: {why}", file.display()), "delete it")),
+                Err(why) => {
+                    findings.push(Finding::ill("backups", format_args!("{}: {why}", file.display()), "delete it"))
+                }
             }
         }
-        findings.push(well("backups", "no daily one has been taken"));
+        findings.push(Finding::well("backups", "no daily one has been taken"));
         None
     }
 
@@ -45,23 +39,24 @@ impl Daemon {
                     "go back with {restore}, or delete {} and restart to go on with what is left",
                     witness.display()
                 );
-                findings.push(ill("store", why, advice));
+                findings.push(Finding::ill("store", why, advice));
             }
             (Err(why @ Error::Damaged(_)), _) => {
-                findings.push(ill("store", why, format_args!("go back with {restore}")))
+                findings.push(Finding::ill("store", why, format_args!("go back with {restore}")))
             }
-            (_, Err(why)) => findings.push(ill("store", why, "put that right, then run `roost daemon restart`")),
+            (_, Err(why)) => {
+                findings.push(Finding::ill("store", why, "put that right, then run `roost daemon restart`"))
+            }
             _ => {}
         }
         match Survey::of(&self.home.store(), self.storage.as_ref().ok()).await {
             Ok(Survey { records, logs, secrets, damage, free_bytes }) => {
-                let [records, logs, secrets] = [(records, "record"), (logs, "log"), (secrets, "secret")]
-                    .map(|(count, noun)| format!("{} {noun}{}", thousands(count), if count == 1 { "" } else { "s" }));
-                let counts = format!("{records}, {logs}, {secrets}");
+                let logs = count(logs, "log");
+                let counts = format!("{}, {logs}, {}", count(records, "record"), count(secrets, "secret"));
                 findings.push(match &self.storage {
-                    Ok(_) if damage.is_empty() => well("store", format_args!("whole: {counts}")),
-                    Ok(_) => well("store", counts),
-                    Err(_) => well(
+                    Ok(_) if damage.is_empty() => Finding::well("store", format_args!("whole: {counts}")),
+                    Ok(_) => Finding::well("store", counts),
+                    Err(_) => Finding::well(
                         "store",
                         format_args!(
                             "{logs} of sessions and the audit can still be read, and a restore sets them aside"
@@ -69,31 +64,37 @@ impl Daemon {
                     ),
                 });
                 let advice = format!("delete a damaged session with `roost sessions rm`, or go back with {restore}");
-                findings.extend(damage.iter().take(MOST_LISTED).map(|why| ill("store", why, &advice)));
+                findings.extend(damage.iter().take(MOST_LISTED).map(|why| Finding::ill("store", why, &advice)));
                 let rest = damage.len().saturating_sub(MOST_LISTED);
-                findings.extend((rest > 0).then(|| ill("store", format_args!("{rest} more are damaged"), &advice)));
+                findings.extend(
+                    (rest > 0).then(|| Finding::ill("store", format_args!("{rest} more are damaged"), &advice)),
+                );
                 let free = format!("{} MiB are free", thousands(free_bytes >> 20));
                 findings.push(if free_bytes < LOW_BYTES {
-                    ill("disk", free, "free some space")
+                    Finding::ill("disk", free, "free some space")
                 } else {
-                    well("disk", free)
+                    Finding::well("disk", free)
                 });
             }
-            Err(why) => findings.push(ill("store", why, format_args!("check {}", self.home.store().display()))),
+            Err(why) => {
+                findings.push(Finding::ill("store", why, format_args!("check {}", self.home.store().display())))
+            }
         }
         for runtime in self.runtime.iter() {
             for mount in runtime.mounts().all().iter().map(|mount| wire::mount(mount)) {
                 let (subject, advice) = (format!("mount {}", mount.name), format!("see `roost logs {}`", mount.name));
-                findings.extend(mount.errors.iter().map(|why| ill(&subject, why, &advice)));
-                findings.extend(mount.model_problem.map(|why| ill(&subject, "it has no usable model", why)));
+                findings.extend(mount.errors.iter().map(|why| Finding::ill(&subject, why, &advice)));
+                findings.extend(mount.model_problem.map(|why| Finding::ill(&subject, "it has no usable model", why)));
             }
             let problems =
                 runtime.gateway().integrations.all().into_iter().filter_map(|installation| installation.problem());
-            findings.extend(problems.map(|why| ill("integration", why, "see `roost integrations list --installed`")));
+            findings.extend(
+                problems.map(|why| Finding::ill("integration", why, "see `roost integrations list --installed`")),
+            );
         }
         if let Some((hub, _)) = &self.hubs {
             let problem = hub.status().await.map_or_else(|why| Some(why.to_string()), |status| status.problem);
-            findings.extend(problem.map(|why| ill("hub", why, "put that right, then run `roost hub start`")));
+            findings.extend(problem.map(|why| Finding::ill("hub", why, "put that right, then run `roost hub start`")));
         }
         findings
     }
