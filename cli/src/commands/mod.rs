@@ -22,3 +22,8 @@ pub mod sessions;
 pub mod stores;
 pub mod traces;
 pub mod usage;
+
+/// Whether a duration such as `1h 30m` has this unit, in this case.
+fn has_unit(duration: &str, unit: &str) -> bool {
+    duration.split(|c: char| !c.is_alphabetic()).any(|written| written == unit)
+}

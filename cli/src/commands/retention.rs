@@ -54,7 +54,7 @@ enum What {
 
 /// A month that is taken for a minute would cost all of the history.
 pub(super) fn age(text: &str) -> std::result::Result<Duration, String> {
-    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "m") {
+    if super::has_unit(text, "m") {
         return Err("`m` could be minutes or months; write `min` or `months`".into());
     }
     humantime::parse_duration(text).map_err(|why| why.to_string())

@@ -7,6 +7,7 @@ use roost_proto::{Level, LinkRequest, Reporting, RunRequest};
 use super::{Args, HubFlags};
 use crate::{
     caller,
+    commands::has_unit,
     error::{Context, Error, Result},
     hub::{self, variable},
     output,
@@ -23,8 +24,7 @@ fn count(text: &str) -> Option<u32> {
 
 fn with_unit(text: &str) -> Option<Duration> {
     // `6M` may be meant as months, and must not be taken for minutes.
-    let is_ambiguous = text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M");
-    humantime::parse_duration(&text.to_lowercase()).ok().filter(|span| !span.is_zero() && !is_ambiguous)
+    humantime::parse_duration(&text.to_lowercase()).ok().filter(|span| !span.is_zero() && !has_unit(text, "M"))
 }
 
 fn seconds(text: &str) -> Option<Duration> {
