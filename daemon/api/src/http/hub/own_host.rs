@@ -25,7 +25,7 @@ pub(super) struct OwnHost {
     task: JoinHandle<()>,
 }
 
-fn request(hub: &Arc<Hub>, key: String) -> HostRequest {
+fn request(hub: &Hub, key: String) -> HostRequest {
     let settings = &hub.site.settings;
     let endpoint = match settings.listen.ip() {
         _ if settings.tls.is_some() => hub.site.url.clone(),
