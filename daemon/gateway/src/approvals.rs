@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{
-    Call, Caller, Failure, Management, Result, Target, Verified, digest_of, secrets,
+    Call, Caller, Failure, Gateway, Management, Result, Target, Verified, digest_of, secrets,
     settings::{Notice, Preferences},
 };
 
@@ -98,6 +98,23 @@ impl Approval {
             (State::Denied, None) => format!("{who} denied this call"),
             (State::Expired, _) => "the request expired, and the call was not run".into(),
             (State::Consumed, _) => "the approval has been used, so the call is not run again".into(),
+        }
+    }
+
+    /// Fails unless this verdict can be given now.
+    fn admit(&self, verdict: &Verdict) -> Result<()> {
+        let it = |why: &str| format!("request {} {why}", self.id);
+        match (self.state(), verdict) {
+            (State::Pending, Verdict::Always(_)) if !self.can_always() => {
+                Err(Failure::Invalid(it("can only be approved one at a time")))
+            }
+            (_, Verdict::Confirm(_)) if !self.is_confirmation() => {
+                Err(Failure::NotOwner(it("is a call to an integration, which only the owner can approve")))
+            }
+            (State::Pending, _) => Ok(()),
+            // An approval that has not been spent can still be taken back.
+            (State::Approved, Verdict::Deny(_)) if !self.always => Ok(()),
+            _ => Err(Failure::Conflict(it(&format!("is not pending: {}", self.message())))),
         }
     }
 
@@ -296,24 +313,7 @@ impl Approvals {
     ) -> Result<Approval> {
         let _changing = self.changing.lock().await;
         let mut approval = self.get(id).await?;
-        // An approval that has not been spent can still be taken back.
-        match (approval.state(), verdict) {
-            (State::Pending, Verdict::Always(_)) if !approval.can_always() => {
-                return Err(Failure::Invalid("this kind of request can only be approved one at a time".into()));
-            }
-            (_, Verdict::Confirm(_)) if !approval.is_confirmation() => {
-                return Err(Failure::NotOwner("only the owner can approve a call to an integration".into()));
-            }
-            (State::Pending, _) => {}
-            (State::Approved, Verdict::Deny(_)) if !approval.always => {}
-            _ => {
-                return Err(Failure::Conflict(format!(
-                    "request {} is not pending: {}",
-                    approval.id,
-                    approval.message()
-                )));
-            }
-        }
+        approval.admit(verdict)?;
         first.await?;
         (approval.state, approval.always) = (State::Approved, matches!(verdict, Verdict::Always(_)));
         if let Verdict::Deny(reason) | Verdict::Confirm(reason) = verdict {
@@ -369,6 +369,31 @@ impl Approvals {
             let pause = pending.iter().map(|approval| until(approval.expires_at)).min().unwrap_or(Duration::MAX);
             Ok(Some((pending, (changes, this, pause))))
         })
+    }
+}
+
+impl Gateway {
+    /// Decides all of the requests or, if one of them cannot take the verdict, none.
+    pub async fn decide_all(self: &Arc<Self>, ids: &[String], verdict: Verdict, by: Caller) -> Result<Vec<Approval>> {
+        let mut whole_ids = Vec::new();
+        for id in ids {
+            let approval = self.approvals.get(id).await?;
+            approval.admit(&verdict).map_err(|why| match ids {
+                [_] => why,
+                _ => Failure::Conflict(format!("nothing was decided, since {why}")),
+            })?;
+            if !whole_ids.contains(&approval.id) {
+                whole_ids.push(approval.id);
+            }
+        }
+        let mut decided = Vec::new();
+        for id in whole_ids {
+            let approval = self.approvals.get(&id).await?;
+            // Allowing a tool for an earlier request has approved the others that wait for it.
+            let is_settled = approval.always && matches!(verdict, Verdict::Always(_));
+            decided.push(if is_settled { approval } else { self.decide(&id, verdict.clone(), by.clone()).await? });
+        }
+        Ok(decided)
     }
 }
 

@@ -1,11 +1,7 @@
 //! `roost.v1.Owner` and `roost.v1.Approvals`.
 
 use futures_util::TryStreamExt;
-use roost_gateway::{
-    Caller, Failure, Lane, Result, Verified,
-    approvals::{self, State, Verdict},
-    integrations::web_url,
-};
+use roost_gateway::{Caller, Failure, Lane, Result, Verified, approvals::Verdict, integrations::web_url};
 use roost_proto::{
     ApiKey, Approval, ApprovalList, ApprovalRef, ApproveRequest, ChangeSettingsRequest, DenyRequest, Empty, KeyList,
     KeyName, ListApprovalsRequest, ListenRequest, NewKey, OwnerStatus, SetOwnerRequest, Settings, SignInToken, Totp,
@@ -25,16 +21,6 @@ fn by() -> Caller {
     Caller::new(Lane::Cli, None)
 }
 
-/// Why the gateway would refuse this verdict.
-fn obstacle(approval: &approvals::Approval, verdict: &Verdict) -> Option<String> {
-    match verdict {
-        _ if approval.state() != State::Pending => Some(format!("is not pending: {}", approval.message())),
-        Verdict::Always(_) if !approval.can_always() => Some("can only be approved one at a time".into()),
-        Verdict::Confirm(_) if !approval.is_confirmation() => Some("needs the owner's approval".into()),
-        _ => None,
-    }
-}
-
 impl Api {
     fn settings(&self) -> Settings {
         let settings = self.gateway().settings.get();
@@ -47,21 +33,9 @@ impl Api {
         }
     }
 
-    /// Decides all of the requests or, if one of them cannot be, none.
     async fn decide(&self, ids: &[String], verdict: Verdict) -> Result<ApprovalList> {
-        let (gateway, mut whole_ids) = (self.gateway(), Vec::new());
-        for id in ids {
-            let approval = gateway.approvals.get(id).await?;
-            if let Some(why) = obstacle(&approval, &verdict).filter(|_| ids.len() > 1) {
-                return Err(Failure::Conflict(format!("nothing was decided, since request {id} {why}")));
-            }
-            whole_ids.extend((!whole_ids.contains(&approval.id)).then_some(approval.id));
-        }
-        let mut decided = Vec::new();
-        for id in whole_ids {
-            decided.push(gateway.decide(&id, verdict.clone(), by()).await?);
-        }
-        wire::approvals(gateway, decided).await
+        let decided = self.gateway().decide_all(ids, verdict, by()).await?;
+        wire::approvals(self.gateway(), decided).await
     }
 }
 
