@@ -1,7 +1,5 @@
 //! The hub's model gateway, and when a run uses it.
 
-use roost_proto::{GatewayRequest, HubRef, logins_client::LoginsClient};
-
 use crate::support::{team::*, *};
 
 fn provided() -> (Team, World) {
@@ -115,19 +113,16 @@ fn members_call_each_provider_without_its_key_until_their_access_ends() {
 
 #[test]
 fn another_members_token_neither_gets_nor_replaces_the_logins_gateway_key() {
-    let (team, world) = provided();
-    world.ok("daemon start");
+    let (team, mut world) = provided();
     team.hub.ok("hub users add bob@example.test");
-    let own = world.json("gateway")["key"].take();
-    // Only the API takes a token here: `roost gateway` always goes by the login.
-    let hub = Some(HubRef { token: Some(team.token("bob@example.test", "cli")), ..HubRef::default() });
-    let address = format!("unix://{}", text(&world.json("daemon status")["socket"]));
-    let given = tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let channel = tonic::transport::Endpoint::from_shared(address).unwrap().connect().await.unwrap();
-        LoginsClient::new(channel).gateway(GatewayRequest { hub, ..GatewayRequest::default() }).await.unwrap()
-    });
-    assert_ne!(own, given.into_inner().key);
-    assert_eq!(world.json("gateway")["key"], own);
+    let (own, token) = (world.json("gateway")["key"].take(), team.token("bob@example.test", "cli"));
+    assert_ne!(world.set("ROOST_TOKEN", &token).json("gateway")["key"], own);
+    assert_eq!(world.set("ROOST_TOKEN", "").json("gateway")["key"], own);
+
+    let mut script = World::new();
+    script.set("ROOST_API_URL", &team.url).set("ROOST_TOKEN", &token);
+    let keyed = Api::at(&team.url).bearing(text(&script.json("gateway")["key"]));
+    assert_eq!(keyed.get("/v1/gateway")["providers"], world.json("gateway")["providers"]);
 }
 
 #[test]

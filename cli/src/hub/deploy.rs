@@ -103,9 +103,8 @@ pub struct RollbackArgs {
 }
 
 impl Target {
-    /// A script has no login, and gives a token in ROOST_TOKEN.
     fn hub(&self) -> Option<HubRef> {
-        Some(self.hub.with(super::variable("TOKEN").map(|(token, _)| token)))
+        Some(self.hub.with(super::token()))
     }
 
     pub fn agent(&self) -> Option<HubAgentRef> {

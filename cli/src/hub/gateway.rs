@@ -37,7 +37,7 @@ pub struct GatewayFlags {
 }
 
 pub async fn run(out: Output, Args { refresh, org, hub }: Args) -> Result {
-    let request = GatewayRequest { hub: Some(hub.with(None)), org, refresh };
+    let request = GatewayRequest { hub: Some(hub.with(super::token())), org, refresh };
     let gateway = Daemon::connect().await?.logins().gateway(request).await?.into_inner();
     if gateway.providers.is_empty() {
         output::warn(no_providers(&gateway));

@@ -80,8 +80,7 @@ pub async fn logout(out: Output, LogoutArgs { all, hub }: LogoutArgs) -> Result 
 }
 
 pub async fn whoami(out: Output, hub: Address) -> Result {
-    let token = super::variable("TOKEN").map(|(token, _)| token);
-    let login = Daemon::connect().await?.logins().get(hub.with(token)).await?.into_inner();
+    let login = Daemon::connect().await?.logins().get(hub.with(super::token())).await?.into_inner();
     out.result(&login, || describe(&login))
 }
 

@@ -37,6 +37,11 @@ pub fn variable(name: &str) -> Option<(String, String)> {
         .find_map(|name| Some((caller::variable(&name)?, name)))
 }
 
+/// The user's token that a script gives in place of a login.
+fn token() -> Option<String> {
+    variable("TOKEN").map(|(token, _)| token)
+}
+
 /// A runner's key, else a user's token, with the variable that it is in.
 pub fn credential() -> Option<(String, String)> {
     if let Some((_, name)) = variable("AGENT_KEY") {
