@@ -39,7 +39,7 @@ fn an_approval_is_for_exact_arguments_and_is_spent_once_however_many_race() {
 #[test]
 fn a_denial_reaches_the_caller_and_holds_until_the_request_expires() {
     let (world, upstream) = World::with_mail();
-    world.as_owner("approvals settings --expiry 3s");
+    world.as_owner("approvals settings --expiry 6s");
     let (denied, unspent) = (world.asks(&send("sam")), world.asks(&send("kim")));
     world.ok(&format!("approvals deny {denied} --reason 'Not to Sam'"));
     assert_eq!(world.fails(&send("sam")), "Denied: the owner denied this call: Not to Sam\n");

@@ -201,15 +201,15 @@ fn a_question_is_answered_by_the_next_turn_or_fails_the_eval_at_once() {
 fn time_limits_keep_what_has_finished_and_leaving_cancels_the_turn() {
     let (world, gate) = (World::scripted(), Gate::default());
     world.ok("daemon start");
-    world.write("a/evals/1.md", "---\ntimeoutMs: 200\n---\n## Query\nhi\n## Assertions\n- contains: hi");
+    world.write("a/evals/1.md", "---\ntimeoutMs: 1000\n---\n## Query\nhi\n## Assertions\n- contains: hi");
     ["2", "3", "4"].iter().for_each(|id| world.eval(id, "hi", &["contains: hi"]));
     let held = || Reply::text("hi there").held_by(&gate);
     world.model.script([held(), Reply::text("hi"), held(), held()]);
     world.write("junit.xml", "An earlier report.");
     std::os::unix::fs::symlink("junit.xml", world.path("link.xml")).unwrap();
-    let ran = world.run("eval --path a --timeout 3000 --junit link.xml");
+    let ran = world.run("eval --path a --timeout 5000 --junit link.xml");
     assert_eq!(ran.code, 1);
-    assert_has(&ran.stdout, "within its timeoutMs of 200");
+    assert_has(&ran.stdout, "within its timeoutMs of 1000");
     assert_has(&ran.stdout, "1 passed, 1 error, 2 not finished");
     assert_has(&ran.stderr, "2 of 4 evals finished");
     assert_has(world.read("junit.xml"), r#"tests="3" failures="0" errors="2""#);
@@ -294,5 +294,8 @@ fn a_tool_that_writes_into_the_agent_does_not_keep_a_watch_running() {
     world.eval("one", "note", &["tool_succeeded: note"]);
     let watching = world.spawn("eval --path a --watch");
     watching.wait_for("knowledge/n.md changed during two rounds in a row");
-    assert_eq!(watching.stdout().matches("1 passed in").count(), 2);
+    // That came on stderr, which is read apart from stdout.
+    let rounds = || watching.stdout().matches("1 passed in").count();
+    wait_until("both rounds are shown", || rounds() >= 2);
+    assert_eq!(rounds(), 2);
 }

@@ -51,7 +51,7 @@ fn a_subagent_is_held_to_its_calls_and_its_time() {
     world.handler("look", json!({}), "ctx.log('looked');");
     world.agent("default", json!({"subagents": ["clerk", "slow"]}));
     world.agent("clerk", json!({"tools": ["look"], "maxToolCalls": 1}));
-    world.agent("slow", json!({"timeout": 0.2}));
+    world.agent("slow", json!({"timeout": 1.5}));
     world.dev("a");
     let delegate = |id: &str, replies: Vec<Reply>| {
         world

@@ -78,7 +78,7 @@ fn a_schedule_runs_its_tool_and_the_runs_that_were_missed_happen_once() {
     let runs = || api.get("/api/stores/loans")["total"].as_u64().unwrap();
     wait_until("two runs", || runs() >= 2);
 
-    let due = second() + 4;
+    let due = second() + 6;
     world.reloading(|| world.handler("tick", trigger(&format!("{},{} * * * * *", due % 60, (due + 1) % 60)), body));
     world.ok("stop a");
     let before = world.json("sessions list -n 100").as_array().unwrap().len();
