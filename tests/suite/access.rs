@@ -130,7 +130,7 @@ fn beyond_loopback_every_route_needs_the_mounts_own_key() {
 fn pages_carry_a_strict_policy_and_keep_text_as_text() {
     let (world, api) = World::mounted();
     world.session("<script>alert(1)</script>");
-    let console = Api::at(text(&world.json("daemon status")["url"]));
+    let console = world.console();
     for page in [&api, &console] {
         let response = page.request("GET /").send().unwrap();
         assert_has(

@@ -117,6 +117,8 @@ fn under_a_long_load_memory_descriptors_threads_and_children_stay_flat() {
     });
     let ([memory, descriptors, threads, children, _], last) = (quarters[1], quarters[3]);
     assert!(
-        last[0] <= memory + 32 && last[1] <= descriptors + 20 && last[2] <= threads + 20 && last[3] <= children + 2
+        last[0] <= memory + 32 && last[1] <= descriptors + 20 && last[2] <= threads + 20 && last[3] <= children + 2,
+        "they have grown from {:?} to {last:?}",
+        quarters[1]
     );
 }

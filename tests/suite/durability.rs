@@ -68,21 +68,22 @@ fn a_damaged_session_is_reported_and_left_alone_and_others_load() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_write_that_fails_is_never_acknowledged_and_costs_nothing_else() {
-    use rustix::process::{Pid, Resource, Rlimit, prlimit};
+    use rustix::process::Resource;
+
+    use super::faults::limit;
+
     let (world, api) = World::mounted();
     let padding = "x".repeat(4 << 20);
     let id = api.ok("POST /chat/sync", json!({ "message": padding }))["session_id"].take();
-    let daemon = Pid::from_raw(world.daemon_pid().unwrap().cast_signed());
-    let limit_files = |bytes| prlimit(daemon, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
 
     // This session's log is now the only file that cannot grow by much.
-    limit_files(Some(fs::metadata(world.log_of(text(&id))).unwrap().len() + 1000));
+    let lift = limit(&world, Resource::Fsize, fs::metadata(world.log_of(text(&id))).unwrap().len() + 1000);
     assert_has(world.fails(&format!("chat --continue {}", "y".repeat(2000))), "the disk failed");
     assert_eq!(world.json("sessions list")[0]["state"], "idle");
     world.model.script([Reply::text(&"z".repeat(2000))]);
     assert_has(world.fails("chat --continue fits"), "could not be stored: the disk failed");
 
-    limit_files(None);
+    lift();
     assert_eq!(world.ok("chat --continue again"), "echo: fits\n\nagain\n");
     world.kill_daemon();
     assert_eq!(world.history(text(&id))[2..], ["fits", "again", "echo: fits\n\nagain"]);

@@ -94,6 +94,8 @@ fn a_crowd_at_one_port_is_turned_away_and_the_daemon_goes_on() {
     world.ok("restart notes");
     let mut crowd: Vec<_> =
         (0..300).map(|_| std::net::TcpStream::connect(api.url.trim_start_matches("http://")).unwrap()).collect();
+    // Shorter than the time after which an idle connection is closed anyway.
+    crowd[299].set_read_timeout(Some(std::time::Duration::from_secs(30))).unwrap();
     assert_eq!(crowd[299].read(&mut [0]).unwrap(), 0);
     assert_eq!(world.ok("chat hi"), "echo: hi\n");
     drop(crowd);

@@ -136,7 +136,7 @@ fn a_collector_that_hangs_or_is_down_holds_up_no_turn_and_gets_its_traces_later(
     world.ok("chat again");
     wait_for_text("traces do not reach", || world.ok("logs"));
     collector.state().answers.clear();
-    wait_for_text("again", || world.ok("logs"));
+    wait_for_text("traces reach", || world.ok("logs"));
     let sent = exported(&collector, 2);
     assert_eq!(sent[0], sent[1]);
     world.ok("env set OTEL_EXPORTER_OTLP_PROTOCOL=smoke");

@@ -134,7 +134,7 @@ fn a_slow_link_stays_open_and_carries_all() {
 #[test]
 fn a_login_gives_each_directory_its_own_runner_until_it_ends() {
     let (team, world) = (Team::new(), World::new());
-    world.ok(&format!("login --endpoint {} --token {}", team.url, team.token(ADMIN, "cli")));
+    team.log_in(&world);
     world.ok("init elsewhere/notes");
     let share = |flags: &str| world.json(&format!("dev -d --port 0 {flags}"))["hub"].take();
     let [first, again, other] = ["notes --share", "--share notes", "elsewhere/notes --share"].map(share);
