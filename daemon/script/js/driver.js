@@ -95,7 +95,7 @@ const TASKS = {
 /** @param {any} error @returns {void} */
 function fail(error) {
   // With no memory left to make an error in, the engine throws null.
-  if (error === null) return fail({ name: "InternalError", message: "out of memory" });
+  if (error === null && host.takeShortage()) return fail({ name: "InternalError", message: "out of memory" });
   const { name, message, stack } = error ?? { message: "it gave no reason" };
   send(0, { thrown: { name: String(name), message: String(message ?? shown(error)), stack: String(stack) } });
 }
@@ -105,6 +105,7 @@ export const start = (_, json) => {
   const [task, pinned] = JSON.parse(json);
   if (pinned) host.load("pin.js").pin(pinned);
   waiting.clear();
+  host.takeShortage();
   controller = undefined;
   begin({ ...task.context?.env }, fail);
   TASKS[task.task]?.(task)

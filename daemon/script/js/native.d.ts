@@ -41,6 +41,8 @@ export interface Native {
   hmac(algorithm: Hash, key: Uint8Array, bytes: Uint8Array): Uint8Array;
   /** The named zone, or the system's if `name` is undefined; null for an unknown name. */
   zone(epochMs: number, name: string | undefined): Zone | null;
+  /** Whether the engine has been refused memory since this was last called. */
+  takeShortage(): boolean;
   /** Hands JSON to the daemon, which answers under `id` unless that is 0. */
   send(id: number, json: string): void;
   /** The path of the module that another means by a specifier. */

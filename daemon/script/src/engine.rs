@@ -17,9 +17,8 @@ use rquickjs::{
     module::{Declared, Module},
 };
 
-use crate::native;
+use crate::{memory::Budget, native};
 
-pub(crate) const MEMORY_BYTES: usize = 256 << 20;
 const THREAD_STACK_BYTES: usize = 16 << 20;
 const SCRIPT_STACK_BYTES: usize = 8 << 20;
 /// What a script may send out between two waits.
@@ -105,14 +104,17 @@ impl Engine {
             move || end.get().is_some_and(|end| *end <= Instant::now())
         };
         let serve = move || -> rquickjs::Result<()> {
-            let runtime = Runtime::new()?;
-            runtime.set_memory_limit(MEMORY_BYTES);
+            let budget = Budget::default();
+            let has_refused = budget.has_refused.clone();
+            let runtime = Runtime::new_with_alloc(budget)?;
             runtime.set_max_stack_size(SCRIPT_STACK_BYTES);
             runtime.set_interrupt_handler(Some(Box::new(is_over.clone())));
             runtime.set_loader(modules.clone(), modules.clone());
             Context::full(&runtime)?.with(|ctx| {
                 let sent = Rc::<RefCell<Sent>>::default();
-                ctx.globals().set("native", natives(&ctx, modules, sent.clone())?)?;
+                let native = natives(&ctx, modules, sent.clone())?;
+                native.set("takeShortage", Function::new(ctx.clone(), move || has_refused.take())?)?;
+                ctx.globals().set("native", native)?;
                 let driver = load_own(ctx.clone(), "driver.js".into())?;
                 for Command { function, id, json } in inbox {
                     let called = driver.get::<_, Function>(function)?.call::<_, ()>((id, json));

@@ -5,6 +5,7 @@
 //! every module is handed to the [`Program`] first. An engine that has hit a limit is never used again.
 
 mod engine;
+mod memory;
 mod module;
 mod native;
 mod program;

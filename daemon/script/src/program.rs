@@ -15,7 +15,8 @@ use tokio::sync::Semaphore;
 
 use crate::{
     Ask, Host, Module, Note, Reply, Task,
-    engine::{Command, Engine, Linked, MEMORY_BYTES, Modules},
+    engine::{Command, Engine, Linked, Modules},
+    memory::MEMORY_BYTES,
 };
 
 const MAX_RUNNING: usize = 512;
