@@ -127,3 +127,18 @@ fn a_durable_tool_resumes_with_the_arguments_that_a_hook_gave_it() {
     wait_until("the model has the result", || world.model.answered() == 2);
     assert_eq!(world.last_result(), json!({"sum": 10}));
 }
+
+#[test]
+fn each_question_of_a_tool_shows_the_arguments_that_a_hook_gave_it() {
+    let world = World::scripted();
+    let body = "await ctx.waitForApproval('Pay?'); await ctx.waitForApproval('Sure?');";
+    world.handler("pay", json!({"confirm": true}), body);
+    hook(&world, "cap", json!({"points": ["preToolUse"]}), "return { action: 'modify', args: { sum: 10 } };");
+    world.dev("a");
+    world.model.script([Reply::call("pay", json!({"sum": 5000}))]);
+    for (message, question) in [("go", "Run pay?"), ("--continue yes", "Pay?"), ("--continue yes", "Sure?")] {
+        let said = world.run(&format!("chat {message}")).stderr;
+        [question, r#"pay {"sum":10}"#].iter().for_each(|part| assert_has(&said, part));
+        assert_eq!(world.json("approvals list")[0]["args"], json!({"sum": 10}), "{question}");
+    }
+}

@@ -107,6 +107,13 @@ impl Replay {
         self.leg.lock().steps.push(Step { number: ARGUMENTS, asked: "arguments".into(), answer: Ok(arguments) });
     }
 
+    /// The arguments as hooks have changed them, before the last pause or since.
+    pub fn changed_arguments(&self) -> Option<Value> {
+        let leg = self.leg.lock();
+        let kept = leg.steps.iter().find(|step| step.number == ARGUMENTS).and_then(|step| step.answer.as_ref().ok());
+        kept.or(self.arguments.as_ref()).cloned()
+    }
+
     pub(super) fn draws(&self) -> &[f64] {
         &self.draws
     }

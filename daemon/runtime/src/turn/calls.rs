@@ -115,12 +115,14 @@ impl Turn {
         };
         let approval = if let Some(Wait::Approval(id)) = wait { Some(id.as_str()) } else { None };
         let outcome = Box::pin(frame.answer(call, approval)).await;
+        let changed = replay.changed_arguments().map(|arguments| ToolCall { arguments, ..call.clone() });
         let kinds = async {
             match (outcome, replay.into_pause()) {
                 (Err(Failure::NeedsApproval { id, .. }), _) => {
-                    Ok(vec![self.asked(&call.id, &self.mount.services.gateway.approvals.get(&id).await?, false, None)])
+                    let request = self.mount.services.gateway.approvals.get(&id).await?;
+                    Ok(vec![self.asked(&call.id, &request, false, changed.filter(|_| request.is_confirmation()))])
                 }
-                (_, Some(leg)) => self.paused(call, leg).await,
+                (_, Some(leg)) => self.paused(call, changed, leg).await,
                 (outcome, None) => outcome.map(|result| vec![Kind::ToolResult(result)]),
             }
         };
@@ -129,11 +131,12 @@ impl Turn {
             .unwrap_or_else(|failure| vec![Kind::ToolResult(ToolResult::without_output(call, &failure.to_string()))])
     }
 
-    async fn paused(&self, call: &ToolCall, leg: Leg) -> Result<Vec<Kind>, Failure> {
+    /// `changed` is the call as hooks have left it, which is what a yes lets go on.
+    async fn paused(&self, call: &ToolCall, changed: Option<ToolCall>, leg: Leg) -> Result<Vec<Kind>, Failure> {
         let (mut question, mut asked) = (None, None);
         if let Some((number, prompt)) = leg.question {
-            let request = self.ask(&call.name, &call.arguments, &prompt).await?;
-            (asked, question) = (Some(self.asked(&call.id, &request, true, None)), Some((number, request.id)));
+            let request = self.ask(&call.name, &changed.as_ref().unwrap_or(call).arguments, &prompt).await?;
+            (asked, question) = (Some(self.asked(&call.id, &request, true, changed)), Some((number, request.id)));
         }
         let paused =
             Kind::Paused { call_id: call.id.clone(), steps: leg.steps, draws: leg.draws, until: leg.until, question };
