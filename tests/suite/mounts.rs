@@ -228,3 +228,16 @@ fn a_moved_directory_keeps_its_data_and_set_variables_by_its_name() {
     assert!(column(&world.json("env list"), "name").contains(&json!("EXTRA")));
     world.ok(&format!("chat --session {id} more"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_change_of_host_that_cannot_be_saved_leaves_the_mount_on_its_port() {
+    let (world, api) = World::mounted();
+    let elsewhere = "dev -d notes --port 0 --host 127.0.0.2";
+    let lift = super::faults::limit(&world, rustix::process::Resource::Fsize, 100);
+    assert_has(world.fails(elsewhere), "the disk failed");
+    lift();
+    assert!(api.is_up());
+    assert_eq!(world.json(elsewhere)["url"], api.url.replace("127.0.0.1", "127.0.0.2"));
+    assert!(!api.is_up());
+}

@@ -83,20 +83,48 @@ impl Mount {
         })
     }
 
-    /// Makes the mount serve `candidate` with `record`'s settings, whether or not it is running.
+    /// Makes the mount serve `candidate` with `record`'s settings, whether or not it is running. If that fails, it
+    /// listens where it did before.
     pub(super) async fn serve(
         self: &Arc<Self>,
         control: &mut Control,
-        mut record: Record,
+        record: Record,
         candidate: Candidate,
         taken: &[u16],
     ) -> Result<()> {
         // These are reached through their link alone, where the hub checks the caller.
         let has_port = !matches!(record.kind, Kind::Host | Kind::Deployment);
-        let socket = if has_port { self.bind(control, &record, taken).await? } else { None };
-        let listener =
-            socket.map(|socket| Listener::spawn(socket, (self.services.config.door)(self.clone()))).transpose()?;
-        let current = listener.as_ref().or(control.listener.as_ref());
+        let (former, mut listener) = (control.listener.as_ref().map(|listener| listener.address), None);
+        let served = Box::pin(async {
+            let socket = if has_port { self.bind(control, &record, taken).await? } else { None };
+            listener = socket.map(|socket| self.listen(socket)).transpose()?;
+            self.switch_to(control, record, candidate, listener.as_ref()).await
+        })
+        .await;
+        let unused = if served.is_ok() { listener.and_then(|new| control.listener.replace(new)) } else { listener };
+        OptionFuture::from(unused.map(Listener::close)).await;
+        if let Some(address) = former.filter(|_| control.listener.is_none()) {
+            match bind(address.ip(), Some(address.port()), []).await.and_then(|socket| self.listen(socket)) {
+                Ok(again) => control.listener = Some(again),
+                Err(why) => self.journal.write(Level::Error, format_args!("cannot listen on {address} again: {why}")),
+            }
+        }
+        served
+    }
+
+    fn listen(self: &Arc<Self>, socket: TcpListener) -> Result<Listener> {
+        Listener::spawn(socket, (self.services.config.door)(self.clone()))
+    }
+
+    /// `listener` is the one that is to take the place of the present one.
+    async fn switch_to(
+        self: &Arc<Self>,
+        control: &mut Control,
+        mut record: Record,
+        candidate: Candidate,
+        listener: Option<&Listener>,
+    ) -> Result<()> {
+        let current = listener.or(control.listener.as_ref());
         let (port, url) = current.map(|listener| (listener.address.port(), listener.url())).unzip();
         record.last_port = port;
         let (inputs, is_new) = (&candidate.version.source.inputs, self.status().serving.is_none());
@@ -140,19 +168,11 @@ impl Mount {
         }
         control.scheduling.get_or_insert_with(|| self.keep_schedules());
         control.syncing = self.keep_syncing();
-        if let Some(replaced) = listener.and_then(|listener| control.listener.replace(listener)) {
-            replaced.close().await;
-        }
         Ok(())
     }
 
     /// A new socket, unless the one in use will do.
-    async fn bind(
-        self: &Arc<Self>,
-        control: &mut Control,
-        record: &Record,
-        taken: &[u16],
-    ) -> Result<Option<TcpListener>> {
+    async fn bind(&self, control: &mut Control, record: &Record, taken: &[u16]) -> Result<Option<TcpListener>> {
         let (old, new) = (&self.record().flags, &record.flags);
         let last_port = record.last_port.filter(|_| old.port == new.port);
         let defaults =
@@ -163,19 +183,13 @@ impl Mount {
         let Some(in_the_way) = control.listener.take_if(|listener| Some(listener.address.port()) == wanted_port) else {
             return bind(new.host, new.port, preferred).await.map(Some);
         };
-        let address = in_the_way.address;
-        if address.ip() == new.host {
+        if in_the_way.address.ip() == new.host {
             control.listener = Some(in_the_way);
             return Ok(None);
         }
         // The same port at another address may overlap this one, so it must go first.
         in_the_way.close().await;
-        let bound = bind(new.host, new.port, preferred).await;
-        if bound.is_err() {
-            let socket = bind(address.ip(), Some(address.port()), []).await?;
-            control.listener = Some(Listener::spawn(socket, (self.services.config.door)(self.clone()))?);
-        }
-        bound.map(Some)
+        bind(new.host, new.port, preferred).await.map(Some)
     }
 
     pub(super) async fn save_version(&self, control: &mut Control, version: &Version) -> Result<()> {
