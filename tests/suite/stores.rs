@@ -153,3 +153,25 @@ fn every_call_is_audited_with_its_lane() {
         ["mount notes (HTTP)".to_owned(), format!("mount notes, session {}", world.latest_session())]
     );
 }
+
+#[test]
+fn lowering_history_hides_the_older_versions_and_the_next_write_deletes_them() {
+    let (world, api) = World::mounted();
+    let keep = |versions: u64| {
+        let store = json!({"key": "{id}", "schema": {}, "history": {"versions": versions}});
+        world.edit("notes/stores/log.json", store.to_string());
+    };
+    let write = || _ = api.ok("POST /api/stores/log", json!({"id": 1}));
+    let versions = || column(&api.get("/api/stores/log/1")["history"], "version");
+    keep(9);
+    (0..6).for_each(|_| write());
+    keep(2);
+    assert_eq!(versions(), [5, 4]);
+    write();
+    keep(9);
+    assert_eq!(versions(), [6, 5]);
+    keep(0);
+    write();
+    keep(9);
+    assert!(versions().is_empty());
+}

@@ -4,7 +4,7 @@ mod index;
 mod query;
 pub(crate) mod tools;
 
-use futures_util::{Stream, TryStreamExt};
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use roost_bundle::StoreDef;
 use roost_gateway::{Call, Lane, Target};
@@ -133,9 +133,19 @@ impl Rows<'_> {
         format!("`{key:.200}` was not found in the store `{}`", self.def.name)
     }
 
-    /// A row's earlier versions, newest first.
+    /// A row's earlier versions, newest first. More may be stored, if `history` was lowered since its last write.
     pub async fn history(&self, key: &str) -> Result<Vec<Row>> {
-        Ok(self.store.scan(Range::new(self.history_key(key))).try_collect().await?)
+        Ok(self.store.scan(Range::new(self.history_key(key))).take(self.def.history as usize).try_collect().await?)
+    }
+
+    /// Deletes a row's earlier versions, up to and with `last`.
+    async fn forget(&self, key: &str, last: u64) -> Result<Batch> {
+        let mut oldest = self.store.scan::<Row>(Range::new(self.history_key(key)).reversed().limit(2)).boxed();
+        let mut batch = Batch::new();
+        while let Some(row) = oldest.try_next().await?.filter(|row| row.version <= last) {
+            batch = batch.delete(self.history_key(key).descending(row.version));
+        }
+        Ok(batch)
     }
 
     /// Every row in key order, the stale ones too.
@@ -159,9 +169,11 @@ impl Rows<'_> {
             let old = self.get(&row.key).await?;
             (row.version, row.written_at) = (old.as_ref().map_or(1, |old| old.version + 1), self.version.now());
             let mut batch = self.reindex(self.vacate(&row.key, old.as_ref(), &indexes), &indexes, &row, 1);
-            if let Some(old) = old.filter(|_| self.def.history > 0) {
-                let at = |version| self.history_key(&row.key).descending(version);
-                batch = batch.put(at(old.version), &old).delete(at(old.version.saturating_sub(self.def.history)));
+            if let Some(old) = old {
+                batch = batch.and(self.forget(&row.key, old.version.saturating_sub(self.def.history)).await?);
+                if self.def.history > 0 {
+                    batch = batch.put(self.history_key(&row.key).descending(old.version), &old);
+                }
             }
             batch =
                 batch.put(self.row_key(&row.key), &row).put(self.order_key(&row), &row.key).add(self.table("count"), 1);
@@ -175,8 +187,8 @@ impl Rows<'_> {
     async fn remove(&self, key: &str) -> Result<bool> {
         let (indexes, _unchanged) = self.indexes().await?;
         while let Some(old) = self.get(key).await? {
-            let earlier = self.history(key).await?.into_iter().map(|row| self.history_key(key).descending(row.version));
-            if self.commit(earlier.fold(self.vacate(key, Some(&old), &indexes), Batch::delete)).await? {
+            let earlier = self.forget(key, old.version).await?;
+            if self.commit(self.vacate(key, Some(&old), &indexes).and(earlier)).await? {
                 return Ok(true);
             }
         }
