@@ -231,3 +231,25 @@ fn a_hub_approves_an_integrations_call_only_once_the_owner_trusts_it() {
     assert_has(text(&hook.until("done", "1", "c", "go")["text"]), "Sent");
     assert_eq!(mail.call_count(), 2);
 }
+
+#[test]
+#[ignore = "needs faketime: run `make test-peers`"]
+fn a_new_conversation_clears_away_those_that_are_long_over() {
+    let (world, team) = shared();
+    let hook = team.webhook();
+    hook.until("done", "1", "a", "answered");
+    world.ok("stop a");
+    team.wait_until_online(false);
+    hook.send("2", "b", "waiting");
+    hook.send("3", "c", "waiting too");
+    assert_eq!(column(&team.overview()["conversations"], "title"), ["waiting too", "waiting", "answered"]);
+
+    team.hub.ok("daemon stop");
+    let mut later = team.hub.program("faketime", "--exclude-monotonic -f +91d");
+    let _daemon = Running::start(later.arg(ROOSTD).arg("--console-port=0"));
+    wait_until("the hub is back", || team.hub.daemon_pid().is_some() && team.admin.request("GET /").send().is_ok());
+    let body = json!({"id": "4", "conversation": "d", "user": "ci", "text": "new"});
+    signed(&hook.url, Hook::HEADERS, &hook.secret, now() + 91 * 86_400, &body).send().unwrap();
+    assert_eq!(column(&team.overview()["conversations"], "title"), ["new", "waiting too", "waiting"]);
+    team.hub.ok("daemon stop");
+}

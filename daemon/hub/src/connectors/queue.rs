@@ -21,6 +21,9 @@ const MAX_REPLY_BYTES: usize = 4 << 20;
 const MAX_PARTS: usize = 10_000;
 /// For this long after its reply, a message that comes again is known.
 const REMEMBERED: SignedDuration = SignedDuration::from_hours(7 * 24);
+/// For this long after its last message, a conversation is known.
+const CONVERSATION_KEPT: SignedDuration = SignedDuration::from_hours(90 * 24);
+const FORGOTTEN_AT_ONCE: usize = 32;
 
 /// What a connector has heard.
 pub(super) struct Heard {
@@ -99,6 +102,10 @@ pub(super) fn queue_of(runner: &str) -> Key {
 
 fn conversation_key(runner: &str, id: &str) -> Key {
     of_runner(runner, "conversation").text(id)
+}
+
+fn latest_key(runner: &str, at: Timestamp, id: &str) -> Key {
+    of_runner(runner, "latest").text(&in_order(at)).text(id)
 }
 
 fn id_of(kind: &str, parts: &[&str]) -> String {
@@ -186,6 +193,22 @@ impl Hub {
         ids.err_into().try_filter_map(|id| async move { self.conversation(runner, &id).await }).try_collect().await
     }
 
+    /// Deletes the oldest few that are past their time and have no message open. Each new conversation does this.
+    async fn forget_conversations(&self, runner: &str) -> Result<Batch> {
+        let (oldest, horizon) =
+            (Range::new(of_runner(runner, "latest")).limit(FORGOTTEN_AT_ONCE), Timestamp::now() - CONVERSATION_KEPT);
+        let mut batch = Batch::new();
+        for id in self.store.range::<String>(&oldest).await?.items {
+            let Some(old) = self.conversation(runner, &id).await?.filter(|old| old.updated_at < horizon) else { break };
+            if old.open == 0 {
+                let key = conversation_key(runner, &id);
+                batch =
+                    batch.expect(key.clone(), Some(&old)).delete(key).delete(latest_key(runner, old.updated_at, &id));
+            }
+        }
+        Ok(batch)
+    }
+
     pub(super) async fn message(&self, id: &str) -> Result<Message> {
         self.record("message", id).await?.ok_or_else(|| missing("message", id))
     }
@@ -219,11 +242,14 @@ impl Hub {
                 return Err(Failure::Throttled(format!("{MAX_WAITING} messages are waiting for this runner")));
             }
             let (old, at) = (self.conversation(runner, &conversation).await?, Timestamp::now());
-            let latest = |at| of_runner(runner, "latest").text(&in_order(at)).text(&conversation);
+            let latest = |at| latest_key(runner, at, &conversation);
             let (key, title) = (conversation_key(runner, &conversation), format!("{:.80}", text.trim()));
             let batch =
                 Batch::new().expect::<Message>(table("message").text(&id), None).expect(key.clone(), old.as_ref());
-            let batch = old.iter().fold(batch, |batch, old| batch.delete(latest(old.updated_at)));
+            let batch = match &old {
+                Some(old) => batch.delete(latest(old.updated_at)),
+                None => batch.and(Box::pin(self.forget_conversations(runner)).await?),
+            };
             let now = match old {
                 Some(old) => Conversation { updated_at: at, open: old.open + 1, ..old },
                 None => Conversation {
