@@ -59,3 +59,15 @@ fn an_index_finds_by_meaning_and_unchanged_text_is_not_embedded_again() {
     let by_keywords = search(&world, "fines");
     assert!(by_keywords["note"].is_string() && by_keywords["results"][0]["heading"] == "Fines", "{by_keywords}");
 }
+
+#[test]
+fn an_index_is_the_directorys_and_outlasts_its_mount() {
+    let (world, endpoint) = (World::scripted(), Upstream::start());
+    handbook(&world);
+    world.variable(&format!("CORPUS_EMBEDDING_URL={}/v1\nCORPUS_EMBEDDING_API_KEY={KEY}", endpoint.url));
+    world.ok("corpus index --path a");
+    world.dev("a");
+    world.ok("rm a");
+    world.dev("a");
+    assert_has(text(&search(&world, "autos")["results"][0]["text"]), "Automobiles");
+}
