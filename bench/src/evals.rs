@@ -1,7 +1,5 @@
 //! A thousand evals from their recordings, with no daemon running beforehand.
 
-use std::fs;
-
 use roost_mocks::MockModel;
 use serde_json::json;
 
@@ -17,10 +15,7 @@ const LIMIT_MS: f64 = 5000.0;
 
 pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
     let roost = Roost::new(model)?;
-    let write = |path: &str, content: String| {
-        let path = roost.dir.path().join("tested").join(path);
-        fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, content))
-    };
+    let write = |path: &str, content: String| roost.write(&format!("tested/{path}"), content);
     write("amodal.json", json!({"name": "tested", "version": "1"}).to_string())?;
     let triggers = json!([{"kind": "regex", "pattern": "^double (?<n>\\d+)$", "continueToLLM": true}]);
     write("tools/double/tool.json", json!({"description": "Doubles.", "triggers": triggers}).to_string())?;

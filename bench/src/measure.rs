@@ -1,8 +1,16 @@
 //! Timing, and checking what was timed.
 
-use std::{process::Command, thread, time::Instant};
+use std::{
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
+
+use futures_util::future::try_join_all;
 
 use crate::Result;
+
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn milliseconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     let began = Instant::now();
@@ -52,12 +60,50 @@ pub fn together(threads: usize, work: impl Fn() -> Result + Sync) -> Result {
     })
 }
 
+/// Every client calls again and again, all on one thread, until the round is over.
+pub async fn calls_a_second<C>(
+    round: Duration,
+    clients: &mut [C],
+    call: impl AsyncFn(&mut C) -> Result,
+) -> Result<f64> {
+    let (began, call) = (Instant::now(), &call);
+    let all = clients.iter_mut().map(|client| async move {
+        let mut calls = 0_u32;
+        while began.elapsed() < round {
+            call(&mut *client).await?;
+            calls += 1;
+        }
+        Result::Ok(calls)
+    });
+    let calls: u32 = try_join_all(all).await?.into_iter().sum();
+    Ok(f64::from(calls) / began.elapsed().as_secs_f64())
+}
+
 pub fn median_time<T>(runs: usize, mut work: impl FnMut() -> Result<T>) -> Result<f64> {
     median(runs, || milliseconds(&mut work))
 }
 
 pub fn check(text: &str, wanted: &str) -> Result {
     if text.contains(wanted) { Ok(()) } else { Err(format!("`{wanted}` is not in: {text:.500}").into()) }
+}
+
+/// For an answer that repeats a long text. To compare all of it would add to the time.
+pub fn check_echo(answer: &str, sent: &str) -> Result {
+    if answer.len() < sent.len() {
+        return Err(format!("{} bytes were sent, and {} came back: {answer:.500}", sent.len(), answer.len()).into());
+    }
+    check(answer, &format!("{sent:.20}"))
+}
+
+/// Reads without a pause, until the text holds `wanted`.
+pub fn read_until(wanted: &str, mut read: impl FnMut() -> Result<String>) -> Result {
+    let began = Instant::now();
+    loop {
+        let text = read()?;
+        if text.contains(wanted) || began.elapsed() > PATIENCE {
+            return check(&text, wanted);
+        }
+    }
 }
 
 /// The stdout of a program that succeeds.

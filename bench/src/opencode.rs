@@ -140,4 +140,9 @@ impl Subject for OpenCode {
         let flag = ["--attach", "--server"][self.version as usize];
         self.command(&format!("run {flag} http://127.0.0.1:{} --title bench ping", self.port))
     }
+
+    /// v1 exits without printing an answer that came at once, so only its call to the model shows its turn.
+    fn one_shot_answer(&self) -> &'static str {
+        ["", "pong"][self.version as usize]
+    }
 }

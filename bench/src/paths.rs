@@ -1,13 +1,11 @@
 //! Turns, rows and reloads, each beside the least that its job can cost.
 
-use std::fs;
-
 use roost_mocks::MockModel;
 use serde_json::json;
 
 use crate::{
     Result, floors,
-    measure::{check, interleaved_times, median_time, output},
+    measure::{check, interleaved_times, median_time, output, read_until},
     roost::Roost,
     row::{Row, Target},
     subject::{Server, Subject, client},
@@ -44,20 +42,27 @@ pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
     ];
 
     let mut slugs = 0..;
-    let took = median_time(ROWS, || {
-        roost.post(&http, "/api/stores/notes", &json!({"slug": format!("{:?}", slugs.next()), "text": "x"}))
-    })?;
+    let write = &mut || {
+        let slug = format!("note-{}", slugs.next().unwrap_or(0));
+        roost.post(&http, "/api/stores/notes", &json!({"slug": slug, "text": "x"})).map(drop)
+    };
+    let [took, flush, hop] =
+        interleaved_times(ROWS, [write, &mut floors::flush(roost)?, &mut || floors::hop(&http, model, "{}")])?;
+    check(&roost.get(&http, "/api/stores/notes")?, &format!("\"total\":{ROWS},"))?;
     rows.push(Row::new("writing a row, ms", took).floor(flush + hop, "flush, hop"));
-    let filter = r#"/api/stores/notes?filter={"slug":"Some(7)"}"#;
-    let took = median_time(51, || check(&roost.get(&http, filter)?, r#""total":1,"#))?;
+    let filter = r#"/api/stores/notes?filter={"slug":"note-7"}"#;
+    let [took, hop] = interleaved_times(
+        51,
+        [&mut || check(&roost.get(&http, filter)?, r#""total":1,"#), &mut || floors::hop(&http, model, "{}")],
+    )?;
     rows.push(Row::new("filtering 5,000 rows with no index, ms", took).floor(hop, "hop"));
 
-    let mut versions = 0..;
+    let mut version = 0;
     let took = median_time(21, || {
-        let name = format!("version-{:?}", versions.next());
-        fs::write(roost.dir.path().join("agent/amodal.json"), json!({"name": name, "version": "1"}).to_string())?;
-        while !roost.get(&http, "/api/agent")?.contains(&name) {}
-        Ok(())
+        version += 1;
+        let name = format!("version-{version:02}");
+        roost.write("agent/amodal.json", json!({"name": name, "version": "1"}))?;
+        read_until(&name, || roost.get(&http, "/api/agent"))
     })?;
     rows.push(Row::under("a saved file to its version serving, ms", took, 100.0));
     Ok(rows)

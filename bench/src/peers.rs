@@ -11,7 +11,7 @@ use roost_mocks::MockModel;
 
 use crate::{
     Result,
-    measure::{interleaved, median_time, milliseconds, output, together},
+    measure::{check, interleaved, median_time, milliseconds, output, together},
     opencode::{OpenCode, Version},
     roost::Roost,
     row::{Row, Target},
@@ -62,7 +62,10 @@ pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
         let took = median_time(RUNS, || subject.turn(&http, &mut session))?;
         subject.verify(&http, &session.unwrap_or_default()).map(|()| (took, RUNS))
     })?;
-    let one_shot = rounds(&|subject| Ok((median_time(3, || output(&mut subject.one_shot()))?, 3)))?;
+    let one_shot = rounds(&|subject| {
+        let took = median_time(3, || check(&output(&mut subject.one_shot())?, subject.one_shot_answer()))?;
+        Ok((took, 3))
+    })?;
     let rate = rounds(&|subject| turns_a_second(subject, &http))?;
 
     let beside = |row: fn(&'static str, f64) -> Row, measure, [own, v1, v2]: [f64; 3], target| {

@@ -1,6 +1,6 @@
 //! roost with its defaults, and the starter agent mounted.
 
-use std::{env, path::PathBuf, process::Command};
+use std::{env, fs, path::PathBuf, process::Command};
 
 use reqwest::blocking::{Client, RequestBuilder};
 use roost_mocks::MockModel;
@@ -34,8 +34,16 @@ impl Roost {
 
     pub fn program(&self, name: &str) -> Command {
         let mut command = Command::new(self.programs.join(name));
-        command.env_clear().env("ROOST_HOME", self.dir.path().join("home")).current_dir(&self.dir);
+        command.env_clear().current_dir(&self.dir);
+        command.env("HOME", self.dir.path().join("user")).env("ROOST_HOME", self.dir.path().join("home"));
         command
+    }
+
+    /// `path` is below the directory that its commands run in.
+    pub fn write(&self, path: &str, content: impl ToString) -> Result {
+        let path = self.dir.path().join(path);
+        fs::create_dir_all(path.with_file_name(""))?;
+        Ok(fs::write(path, content.to_string())?)
     }
 
     pub fn command(&self, words: &str) -> Command {

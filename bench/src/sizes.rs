@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     Result,
     agents::Agent,
-    measure::{check, median, median_time, milliseconds, output},
+    measure::{check, check_echo, median, median_time, milliseconds, output},
     roost::Roost,
     row::{Row, Target},
     subject::{Server, Subject, client},
@@ -46,12 +46,13 @@ fn figures(model: &MockModel, bytes: usize) -> Result<[f64; 6]> {
         median_time(RUNS, || check(&roost.post(&http, "/chat/sync", &json!({"message": text}))?.to_string(), "pong"))?;
     let row = median_time(RUNS, || {
         roost.post(&http, "/api/stores/notes", &json!({"slug": "a", "text": text}))?;
-        check(&roost.get(&http, "/api/stores/notes/a")?, "word word")
+        check_echo(&roost.get(&http, "/api/stores/notes/a")?, &text)
     })?;
-    let invoke = |tool, input: serde_json::Value| {
-        median_time(RUNS, || check(&agent.invoke(tool, input.clone())?.to_string(), "word"))
+    let invoke = |tool: &str, input: serde_json::Value, field: &str, wanted: &str| {
+        median_time(RUNS, || check_echo(agent.invoke(tool, input.clone())?[field].as_str().unwrap_or_default(), wanted))
     };
-    let (script, connection) = (invoke("echo", json!({"text": text}))?, invoke("get", json!({}))?);
+    let script = invoke("echo", json!({"text": text}), "text", &text)?;
+    let connection = invoke("get", json!({}), "end", "word ")?;
     let files = Agent::new(&roost, "files")?;
     (0..bytes / 1000).try_for_each(|number| files.write(&format!("knowledge/{number}.md"), words(10_000)))?;
     let checking = median_time(RUNS, || output(&mut roost.command("check files")))?;

@@ -8,7 +8,7 @@ use std::{
 
 use axum::{Router, body::Body, extract::State, serve::ListenerExt};
 use futures_util::{StreamExt, future::try_join_all, stream};
-use reqwest::{Client, Response};
+use reqwest::Response;
 use roost_mocks::MockModel;
 use serde_json::json;
 use tokio::{runtime::Builder, sync::watch};
@@ -18,7 +18,7 @@ use crate::{
     measure::{check, interleaved, milliseconds, output, quantile},
     roost::Roost,
     row::{Row, Target},
-    subject::{Server, client},
+    subject::{Server, async_client, client},
 };
 
 const READERS: usize = 100;
@@ -79,7 +79,7 @@ pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
     serving.spawn(axum::serve(listener, endless_model(teller.subscribe())).into_future());
     let (roost, blocking, runtime) =
         (Roost::new(model)?, client()?, Builder::new_current_thread().enable_all().build()?);
-    let (server, http) = (Server::start(&roost, &blocking)?, Client::builder().no_proxy().tls_certs_only([]).build()?);
+    let (server, http) = (Server::start(&roost, &blocking)?, async_client()?);
     let port = roost.url.rsplit(':').next().unwrap_or_default();
     let mount = |path| {
         output(&mut roost.command(&format!("dev agent -d --port {port} --model m --base-url {origin}/{path}/v1")))

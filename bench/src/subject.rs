@@ -10,7 +10,7 @@ use std::{
 
 use reqwest::blocking::{Client, RequestBuilder};
 
-use crate::Result;
+use crate::{Result, measure::PATIENCE};
 
 pub trait Subject: Sync {
     fn server(&self) -> Command;
@@ -21,10 +21,18 @@ pub trait Subject: Sync {
     fn verify(&self, client: &Client, session: &str) -> Result;
     /// One turn in a new session of the running server.
     fn one_shot(&self) -> Command;
+    /// What that command must print.
+    fn one_shot_answer(&self) -> &'static str {
+        "pong"
+    }
 }
 
 pub fn client() -> Result<Client> {
     Ok(Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(120)).build()?)
+}
+
+pub fn async_client() -> Result<reqwest::Client> {
+    Ok(reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?)
 }
 
 pub fn free_port() -> Result<u16> {
@@ -49,7 +57,7 @@ impl Server {
         let server = Self(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?);
         let began = Instant::now();
         while !is_up() {
-            if began.elapsed() > Duration::from_secs(60) {
+            if began.elapsed() > PATIENCE {
                 return Err(format!("{command:?} did not come up").into());
             }
             thread::sleep(began.elapsed() / 50);
@@ -57,16 +65,19 @@ impl Server {
         Ok(server)
     }
 
-    pub fn threads_named(&self, name: &str) -> Result<usize> {
+    /// That file of each of its threads.
+    fn of_threads(&self, file: &str) -> Result<Vec<String>> {
         let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))?.flatten();
-        let names = threads.filter_map(|thread| fs::read_to_string(thread.path().join("comm")).ok());
-        Ok(names.filter(|own| own.trim() == name).count())
+        Ok(threads.filter_map(|thread| fs::read_to_string(thread.path().join(file)).ok()).collect())
+    }
+
+    pub fn threads_named(&self, name: &str) -> Result<usize> {
+        Ok(self.of_threads("comm")?.iter().filter(|own| own.trim() == name).count())
     }
 
     /// How often its threads have gone to sleep, apart from sled's own.
     pub fn sleeps(&self) -> Result<u64> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))?.flatten();
-        let states = threads.filter_map(|thread| fs::read_to_string(thread.path().join("status")).ok());
+        let states = self.of_threads("status")?.into_iter();
         let sleeps = |state: String| {
             state.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:")?.trim().parse::<u64>().ok())
         };

@@ -4,8 +4,6 @@ mod corpus;
 mod rows;
 mod scripts;
 
-use std::fs;
-
 use reqwest::blocking::Client;
 use roost_mocks::MockModel;
 use serde_json::{Value, json};
@@ -46,9 +44,7 @@ impl<'a> Agent<'a> {
     }
 
     pub fn write(&self, path: &str, content: impl ToString) -> Result {
-        let path = self.roost.dir.path().join(self.name).join(path);
-        fs::create_dir_all(path.with_file_name(""))?;
-        Ok(fs::write(path, content.to_string())?)
+        self.roost.write(&format!("{}/{path}", self.name), content)
     }
 
     /// A tool that can be invoked, and may call the one that it `uses`.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Agent;
 use crate::{
     Result,
-    measure::{check, median, median_time, milliseconds, output},
+    measure::{check, interleaved_times, median, median_time, milliseconds, output, read_until},
     roost::Roost,
     row::Row,
 };
@@ -52,13 +52,12 @@ pub fn measure(roost: &Roost) -> Result<Vec<Row>> {
         Ok(took)
     })?;
     agent.mount()?;
-    let none = median_time(101, || check(&repeat(0)?, "null"))?;
-    let many = median_time(101, || check(&repeat(CALLS)?, "\"total\":42"))?;
+    let [none, many] =
+        interleaved_times(101, [&mut || check(&repeat(0)?, "null"), &mut || check(&repeat(CALLS)?, "\"total\":42")])?;
     let reload = median_time(21, || {
         version += 1;
         write(0, version)?;
-        while !repeat(1)?.contains(&format!("\"version\":{version}}}")) {}
-        Ok(())
+        read_until(&format!("\"version\":{version}}}"), || repeat(1))
     })?;
     Ok(vec![
         Row::under("a warm script call adds, ms", (many - none) / CALLS as f64, 0.3),

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::install;
 use crate::{
-    Result, floors,
+    Result,
     measure::{check, interleaved, median_time, output},
     roost::Roost,
     row::{Row, Target},
@@ -26,16 +26,20 @@ pub fn measure(installed: &Path, roost: &Roost) -> Result<Vec<Row>> {
         command
     };
     let mcporter = |words| peer("mcporter", &format!("--config mcp.json {words}"));
-    output(&mut mcporter("daemon start"))?;
-    output(&mut peer("mcpc", "connect ./mcp.json:ev @ev"))?;
     let calls = [
-        (roost.command(r#"tools call --integration ev --tool echo --args {"message":"hi"} --json"#), 41),
-        (mcporter("call ev.echo message=hi --output json"), 3),
-        (peer("mcpc", "--json @ev tools-call echo message:=hi"), 3),
+        (roost.command(r#"tools call --integration ev --tool echo --args {"message":"hi"} --json"#), 41, "Echo: hi"),
+        (mcporter("call ev.echo message=hi --output json"), 3, "Echo: hi"),
+        (peer("mcpc", "--json @ev tools-call echo message:=hi"), 3, "Echo: hi"),
+        (roost.program("roost-empty"), 41, ""),
     ];
-    let times = interleaved(5, calls, |(call, runs)| median_time(*runs, || check(&output(call)?, "Echo: hi")));
-    output(&mut mcporter("daemon stop")).and(output(&mut peer("mcpc", "close @ev")))?;
-    let ([own, mcporter, mcpc], process) = (times?, median_time(101, || floors::process(roost))?);
+    output(&mut mcporter("daemon start"))?;
+    let times = output(&mut peer("mcpc", "connect ./mcp.json:ev @ev")).and_then(|_| {
+        interleaved(5, calls, |(call, runs, wanted)| median_time(*runs, || check(&output(call)?, wanted)))
+    });
+    // The peers' servers are ended whatever has failed.
+    let ended = output(&mut mcporter("daemon stop")).and(output(&mut peer("mcpc", "close @ev")));
+    let [own, mcporter, mcpc, process] = times?;
+    ended?;
     let row = Row::new("warm `tools call`, ms", own).peer(mcporter, "mcporter").peer(mcpc, "mcpc");
     Ok(vec![row.floor(process, "empty process").target(Target::Ahead(100.0))])
 }

@@ -1,13 +1,7 @@
 //! Calls over HTTP to an upstream that answers at once: through roost, through `mcp-proxy`, and directly.
 
-use std::{
-    fs,
-    path::Path,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::{fs, path::Path, process::Command, time::Duration};
 
-use futures_util::future::try_join_all;
 use reqwest::{Client, RequestBuilder, Response, header::HeaderMap};
 use roost_mocks::{Revision, Upstream};
 use serde_json::{Value, json};
@@ -15,10 +9,10 @@ use serde_json::{Value, json};
 use super::{as_owner, install};
 use crate::{
     Result,
-    measure::{check, interleaved, interleaved_times},
+    measure::{calls_a_second, check, check_echo, interleaved, interleaved_times},
     roost::Roost,
     row::{Row, Target},
-    subject::{Server, client, free_port},
+    subject::{Server, async_client, client, free_port},
 };
 
 const REVISION: &str = "2025-06-18";
@@ -44,7 +38,10 @@ pub fn measure(installed: &Path, roost: &Roost) -> Result<Vec<Row>> {
     let crowd = |(url, tool): (&String, _)| (0..CLIENTS).map(|_| open(url, tool)).collect::<Result<Vec<_>>>();
     let [own, peer, floor] = doors.map(crowd);
     let mut crowds = [own?, peer?, floor?];
-    let [own, peer, floor] = interleaved(ROUNDS, crowds.each_mut(), |crowd| runtime.block_on(calls_a_second(crowd)))?;
+    let [own, peer, floor] = interleaved(ROUNDS, crowds.each_mut(), |crowd| {
+        let call = async |session: &mut Session| session.call("hello").await;
+        runtime.block_on(calls_a_second(ROUND, crowd.as_mut_slice(), call))
+    })?;
     let row = Row::rate("`/mcp` calls a second, 32 clients", own).peer(peer, "mcp-proxy");
     let (mut rows, http) = (vec![row.floor(floor, "the upstream").target(Target::Ahead(2.0))], client()?);
     let [own, _, direct] = crowds.each_mut().map(|crowd| &mut crowd[0]);
@@ -52,7 +49,8 @@ pub fn measure(installed: &Path, roost: &Roost) -> Result<Vec<Row>> {
         let message = "x".repeat(bytes);
         let by_rest = &mut || {
             let request = http.post(format!("{console}/api/tools/up/call")).header("x-api-key", key.trim());
-            check(&request.json(&json!({"tool_name": "echo", "args": {"message": message}})).send()?.text()?, "xxx")
+            let answer = request.json(&json!({"tool_name": "echo", "args": {"message": message}})).send()?;
+            check_echo(&answer.error_for_status()?.text()?, &message)
         };
         let [by_mcp, by_rest, floor] = interleaved_times(
             runs,
@@ -77,20 +75,6 @@ fn start_proxy(installed: &Path, dir: &Path, upstream: &str) -> Result<(Server, 
     Ok((Server::spawn(command.arg("-c").arg(config).env_clear(), || http.get(format!("{url}readyz")))?, url))
 }
 
-async fn calls_a_second(sessions: &mut [Session]) -> Result<f64> {
-    let began = Instant::now();
-    let keep_calling = async |session: &mut Session| {
-        let mut calls = 0u32;
-        while began.elapsed() < ROUND {
-            session.call("hello").await?;
-            calls += 1;
-        }
-        Result::Ok(calls)
-    };
-    let calls: u32 = try_join_all(sessions.iter_mut().map(keep_calling)).await?.into_iter().sum();
-    Ok(f64::from(calls) / began.elapsed().as_secs_f64())
-}
-
 /// An MCP client that does the least it can, since it shares the processor with what it measures.
 struct Session {
     client: Client,
@@ -105,8 +89,7 @@ impl Session {
         let mut headers = HeaderMap::new();
         headers.insert("accept", "application/json, text/event-stream".parse()?);
         headers.insert("x-api-key", key.parse()?);
-        let client = Client::builder().no_proxy().tls_certs_only([]).build()?;
-        let mut session = Self { client, url: url.parse()?, headers, tool, sent: 0 };
+        let mut session = Self { client: async_client()?, url: url.parse()?, headers, tool, sent: 0 };
         let about = json!({"name": "bench", "version": "1"});
         let params = json!({"protocolVersion": REVISION, "capabilities": {}, "clientInfo": about});
         if let Some(id) = session.request("initialize", params).await?.headers().get("mcp-session-id") {
@@ -129,6 +112,7 @@ impl Session {
 
     async fn call(&mut self, message: &str) -> Result {
         let params = json!({"name": self.tool, "arguments": {"message": message}});
-        check(&self.request("tools/call", params).await?.text().await?, &format!(r#""message":"{message:.5}"#))
+        let answer = self.request("tools/call", params).await?.text().await?;
+        check(&answer, &format!(r#""message":"{message:.5}"#)).and(check_echo(&answer, message))
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::install;
 use crate::{
     Result,
-    measure::{check, median_time, output},
+    measure::{check, check_echo, median_time, output},
     roost::Roost,
     row::{Row, Target},
 };
@@ -45,7 +45,8 @@ fn time(roost: &Roost, count: usize) -> Result<[f64; 3]> {
         let mut command = roost.command(words);
         let text = output(command.args(["--integration", "many"]))?;
         check(&text, "archive_record_1")?;
-        Result::Ok(median_time(51, || output(&mut command))? - (cat(&text)? - cat("")?))
+        let took = median_time(51, || check_echo(&output(&mut command)?, &text))?;
+        Result::Ok(took - (cat(&text)? - cat("")?))
     };
     let [list, json, search] = ["tools list", "tools list --json", "tools search archive record"].map(beyond_printing);
     Ok([list?, json?, search?])

@@ -10,12 +10,10 @@ use roost_link::{
     },
 };
 use roost_proto::Empty;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use serde_json::Value;
 use tonic::{Request, Response, Status};
 
 use super::Hub;
-use crate::{Result, measure::check};
+use crate::Result;
 
 type Reply<T> = std::result::Result<Response<T>, Status>;
 type Replies<T> = stream::BoxStream<'static, std::result::Result<T, Status>>;
@@ -54,8 +52,6 @@ impl Runner for Idle {
 }
 
 pub fn megabytes(hub: &Hub, count: usize) -> Result<f64> {
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     for number in 0..count {
         let (id, key) = hub.runner(&format!("idle-{number}"))?;
@@ -67,7 +63,7 @@ pub fn megabytes(hub: &Hub, count: usize) -> Result<f64> {
     // Long enough for each link to have been pinged, and for a dead one to be dropped.
     std::thread::sleep(std::time::Duration::from_secs(25));
     let megabytes = hub.daemon.megabytes()?;
-    let listing = hub.http.get(format!("{}/v1/orgs/{}/runners", hub.url(), hub.org)).bearer_auth(&hub.admin);
-    let online = listing.send()?.json::<Vec<Value>>()?.iter().filter(|runner| runner["online"] == true).count();
-    check(&format!("{online} online"), &format!("{count} online")).map(|()| megabytes)
+    let runners = hub.get(&format!("orgs/{}/runners", hub.org))?;
+    let online = runners.as_array().into_iter().flatten().filter(|runner| runner["online"] == true).count();
+    if online == count { Ok(megabytes) } else { Err(format!("{online} of {count} runners are online").into()) }
 }

@@ -1,14 +1,13 @@
 //! How long a promotion or a rollback takes to be served.
 
-use std::fs;
-
+use reqwest::Method;
 use roost_mocks::{GIT_TOKEN, Repository};
 use serde_json::{Value, json};
 
 use super::{Hub, field};
 use crate::{
     Result,
-    measure::{check, median, milliseconds, output},
+    measure::{check, median, milliseconds, output, quantile},
     row::Row,
 };
 
@@ -21,21 +20,19 @@ pub fn measure(hub: &Hub) -> Result<[Row; 2]> {
     let (git, agent) = (Repository::serve(&dir), hub.post(&format!("orgs/{}/agents", hub.org), json!({"name": "a"}))?);
     let api = format!("orgs/{}/agents/{}", hub.org, field(&agent, "/id")?);
     let source = json!({"repository": git.url, "git_token": GIT_TOKEN});
-    let settings = hub.http.patch(format!("{}/v1/{api}/deploy-settings", hub.url()));
-    settings.bearer_auth(&hub.admin).json(&source).send()?.error_for_status()?;
+    hub.request(Method::PATCH, &format!("{api}/deploy-settings")).json(&source).send()?.error_for_status()?;
     let deploy = |environment: &str| {
         for number in 0..TOOLS {
-            let tool = dir.join(format!("tools/which{number}"));
-            fs::create_dir_all(&tool)?;
+            let tool = format!("deployed/tools/which{number}");
             let declared =
                 json!({"description": "Says which.", "execution": "durable", "triggers": [{"kind": "invoke"}]});
-            fs::write(tool.join("tool.json"), declared.to_string())?;
-            fs::write(tool.join("handler.ts"), format!("export default async () => 'built for {environment}';"))?;
+            hub.home.write(&format!("{tool}/tool.json"), declared)?;
+            let handler = format!("export default async () => 'built for {environment}';");
+            hub.home.write(&format!("{tool}/handler.ts"), handler)?;
         }
         git.commit(environment);
         let id = field(&hub.post(&format!("{api}/deployments"), json!({ "environment": environment }))?, "/id")?;
-        let waiting = hub.http.get(format!("{}/v1/orgs/{}/deployments/{id}/await", hub.url(), hub.org));
-        Result::Ok(waiting.bearer_auth(&hub.admin).send()?.json::<Value>()?)
+        hub.get(&format!("orgs/{}/deployments/{id}/await", hub.org))
     };
     let (first, _) = (deploy("production")?, deploy("preview")?);
     let host = field(&first, "/url")?.replace("http://", "");
@@ -52,7 +49,7 @@ pub fn measure(hub: &Hub) -> Result<[Row; 2]> {
         rollbacks.push(change("rollback", &back, "built for production")?);
         took
     })?;
-    let rollback = median(RUNS, || Ok(rollbacks.pop().unwrap_or_default()))?;
+    let rollback = quantile(rollbacks, 0.5);
     Ok([
         Row::under("a promotion to its first answer, ms", promote, 100.0),
         Row::under("a rollback to its first answer, ms", rollback, 100.0),

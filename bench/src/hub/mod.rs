@@ -12,7 +12,10 @@ use std::{
     time::{SystemTime, UNIX_EPOCH},
 };
 
-use reqwest::blocking::Client;
+use reqwest::{
+    Method,
+    blocking::{Client, RequestBuilder},
+};
 use ring::hmac;
 use roost_mocks::MockModel;
 use serde_json::{Value, json};
@@ -57,9 +60,17 @@ impl Hub {
         format!("http://127.0.0.1:{}", self.port)
     }
 
+    /// To its API, as the admin.
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/v1/{path}", self.url())).bearer_auth(&self.admin)
+    }
+
+    fn get(&self, path: &str) -> Result<Value> {
+        Ok(self.request(Method::GET, path).send()?.error_for_status()?.json()?)
+    }
+
     fn post(&self, path: &str, body: Value) -> Result<Value> {
-        let request = self.http.post(format!("{}/v1/{path}", self.url())).bearer_auth(&self.admin).json(&body);
-        Ok(request.send()?.error_for_status()?.json()?)
+        Ok(self.request(Method::POST, path).json(&body).send()?.error_for_status()?.json()?)
     }
 
     /// Its id and its key.

@@ -1,23 +1,17 @@
 //! Streamed completions from a mock: through the hub's model gateway, through the LiteLLM proxy, and directly.
 
-use std::{
-    fs,
-    path::Path,
-    process::Command,
-    time::{Duration, Instant},
-};
+use std::{fs, path::Path, process::Command, time::Duration};
 
-use futures_util::future::try_join_all;
-use reqwest::Client;
+use reqwest::{Client, Method};
 use roost_mocks::MockModel;
 use serde_json::json;
 
 use super::{Hub, field};
 use crate::{
     Result,
-    measure::{check, interleaved, milliseconds},
+    measure::{calls_a_second, check, interleaved, milliseconds},
     row::{Row, Target},
-    subject::{Server, free_port},
+    subject::{Server, async_client, free_port},
 };
 
 const CLIENTS: usize = 32;
@@ -34,8 +28,7 @@ struct Door {
 
 impl Door {
     fn new(base: &str, key: &str) -> Result<Self> {
-        let client = Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(Self { client, url: format!("{base}/chat/completions"), key: key.into() })
+        Ok(Self { client: async_client()?, url: format!("{base}/chat/completions"), key: key.into() })
     }
 
     async fn call(&self) -> Result {
@@ -46,16 +39,7 @@ impl Door {
     }
 
     async fn calls_a_second(&self) -> Result<f64> {
-        let began = Instant::now();
-        let keep_calling = async |_| {
-            let mut calls = 0_u32;
-            while began.elapsed() < ROUND {
-                calls += self.call().await.map(|()| 1)?;
-            }
-            Result::Ok(calls)
-        };
-        let calls: u32 = try_join_all((0..CLIENTS).map(keep_calling)).await?.into_iter().sum();
-        Ok(f64::from(calls) / began.elapsed().as_secs_f64())
+        calls_a_second(ROUND, &mut [(); CLIENTS], async |_: &mut ()| self.call().await).await
     }
 }
 
@@ -84,7 +68,7 @@ fn start_litellm(installed: &Path, hub: &Hub, model: &MockModel) -> Result<(Serv
 
 pub fn measure(installed: &Path, hub: &Hub, model: &MockModel) -> Result<Vec<Row>> {
     let put = |path: &str, body| {
-        let request = hub.http.put(format!("{}/v1/orgs/{}/{path}", hub.url(), hub.org)).bearer_auth(&hub.admin);
+        let request = hub.request(Method::PUT, &format!("orgs/{}/{path}", hub.org));
         request.json(&body).send()?.error_for_status()
     };
     put("providers/openai", json!({"key": "x"}))?;

@@ -14,7 +14,7 @@ use roost_mocks::MockModel;
 use super::{Hub, origin};
 use crate::{
     Result,
-    measure::{check, interleaved, median_time, milliseconds, output},
+    measure::{check, interleaved, interleaved_times, median_time, milliseconds, output},
     roost::Roost,
     row::{Row, Target},
     subject::{Server, free_port},
@@ -118,7 +118,9 @@ pub fn measure(installed: &Path, hub: &Hub, model: &MockModel) -> Result<Vec<Row
     ];
     let mut worst = 0.0_f64;
     for bytes in [0, 100, 1 << 10, 1 << 12, 1 << 13, 10_000, 1 << 14, 1 << 15, 50_000, 1 << 16] {
-        worst = worst.max(own.latency(bytes)? - direct.latency(bytes)?);
+        let (mut far, mut near) = (own.open(1 << 17)?, direct.open(1 << 17)?);
+        let [took, floor] = interleaved_times(501, [&mut || far.get(bytes, true), &mut || near.get(bytes, true)])?;
+        worst = worst.max(took - floor);
     }
     rows.push(Row::under("the most added to a reply of up to 64 KiB, ms", worst, 1.0));
     let (alone, mut stalled) = (own.latency(100)?, Vec::new());
