@@ -1,6 +1,7 @@
 //! Servers that reject what the real ones reject: a model on all four protocols, and an [`Upstream`] of tools.
 
 mod anthropic;
+mod background;
 mod chat;
 mod gemini;
 mod git;
@@ -9,17 +10,12 @@ mod responses;
 mod server;
 mod upstream;
 
-use std::{
-    collections::VecDeque,
-    net::TcpListener,
-    sync::Arc,
-    thread::{self, JoinHandle},
-};
+use std::{collections::VecDeque, net::TcpListener, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::oneshot;
 
+use crate::background::Background;
 pub use crate::{
     git::{GIT_TOKEN, Repository},
     reply::{End, Fault, Gate, Reply},
@@ -100,7 +96,7 @@ struct State {
 pub struct MockModel {
     pub port: u16,
     state: Arc<Mutex<State>>,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    _server: Background,
 }
 
 impl MockModel {
@@ -108,9 +104,7 @@ impl MockModel {
     pub fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
         let (port, state) = (listener.local_addr().expect("an address").port(), Arc::<Mutex<State>>::default());
-        let (stop, stopped) = oneshot::channel();
-        let shared = state.clone();
-        Self { port, state, running: Some((stop, thread::spawn(move || server::run(listener, shared, stopped)))) }
+        Self { port, _server: Background::run(server::run(listener, state.clone())), state }
     }
 
     /// Answers every Chat Completions request with `pong`, as fast as it can.
@@ -148,15 +142,6 @@ impl MockModel {
     /// Why requests were refused as malformed.
     pub fn rejections(&self) -> Vec<String> {
         self.state.lock().rejections.clone()
-    }
-}
-
-impl Drop for MockModel {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
     }
 }
 

@@ -13,10 +13,10 @@ use axum::{
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::oneshot;
 
 use crate::{
-    End, Fault, KEY, Reply, Seen, State, anthropic::Anthropic, chat::Chat, gemini::Gemini, responses::Responses,
+    End, Fault, KEY, Reply, Seen, State, anthropic::Anthropic, background::adopt, chat::Chat, gemini::Gemini,
+    responses::Responses,
 };
 
 pub(crate) enum Refusal<'a> {
@@ -47,18 +47,10 @@ pub(crate) trait Service: Sync {
     fn refuse(&self, refusal: &Refusal) -> (u16, Value);
 }
 
-pub(crate) fn run(listener: std::net::TcpListener, state: Arc<Mutex<State>>, stopped: oneshot::Receiver<()>) {
+pub(crate) async fn run(listener: std::net::TcpListener, state: Arc<Mutex<State>>) {
     let router = Router::new().fallback(handle).layer(DefaultBodyLimit::disable()).with_state(state);
-    listener.set_nonblocking(true).expect("a socket");
-    tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(async {
-        let listener = tokio::net::TcpListener::from_std(listener)
-            .expect("a socket")
-            .tap_io(|stream| _ = stream.set_nodelay(true));
-        tokio::select! {
-            _ = axum::serve(listener, router).into_future() => {}
-            _ = stopped => {}
-        }
-    });
+    let listener = adopt(listener).tap_io(|stream| _ = stream.set_nodelay(true));
+    let _ = axum::serve(listener, router).await;
 }
 
 async fn handle(Shared(state): Shared<Arc<Mutex<State>>>, uri: Uri, headers: HeaderMap, body: String) -> Response {

@@ -10,7 +10,6 @@ use std::{
     collections::{BTreeMap, VecDeque},
     net::TcpListener,
     sync::Arc,
-    thread::{self, JoinHandle},
 };
 
 use axum::{
@@ -23,7 +22,7 @@ use axum::{
 };
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
-use tokio::sync::{broadcast, oneshot};
+use tokio::sync::broadcast;
 
 pub use self::{
     embeddings::embedding,
@@ -31,6 +30,7 @@ pub use self::{
     oauth::TokenReply,
     slack::{APP_TOKEN, BOT, BOT_TOKEN},
 };
+use crate::background::{Background, adopt};
 
 type Shared = Arc<Mutex<Service>>;
 
@@ -84,7 +84,7 @@ pub struct Upstream {
     pub url: String,
     stdio_port: u16,
     service: Shared,
-    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    _server: Background,
 }
 
 impl Upstream {
@@ -109,25 +109,16 @@ impl Upstream {
             .fallback(rest)
             .layer(DefaultBodyLimit::disable())
             .with_state(service.clone());
-        let ((stop, stopped), shared) = (oneshot::channel(), service.clone());
+        let shared = service.clone();
         let serve = async move {
-            let [http, stdio, slack] = [http, stdio, slack].map(|listener| {
-                listener
-                    .set_nonblocking(true)
-                    .and_then(|()| tokio::net::TcpListener::from_std(listener))
-                    .expect("a socket")
-            });
+            let [http, stdio, slack] = [http, stdio, slack].map(adopt);
             tokio::select! {
                 _ = axum::serve(http.tap_io(|stream| _ = stream.set_nodelay(true)), router).into_future() => {}
                 () = slack::sockets(slack, shared.clone()) => {}
                 () = mcp::over_stdio(stdio, shared) => {}
-                _ = stopped => {}
             }
         };
-        let thread = thread::spawn(|| {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(serve)
-        });
-        Self { url, stdio_port, service, running: Some((stop, thread)) }
+        Self { url, stdio_port, service, _server: Background::run(serve) }
     }
 
     pub fn state(&self) -> MutexGuard<'_, Service> {
@@ -148,15 +139,6 @@ impl Upstream {
 
     pub fn call_count(&self) -> usize {
         self.state().calls.len()
-    }
-}
-
-impl Drop for Upstream {
-    fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
-            let _ = thread.join();
-        }
     }
 }
 
