@@ -113,16 +113,22 @@ once() {
     echo "$version" >"$stamp"
 }
 
-install_venv() {
+# venv_create DIRECTORY PIP_ARGUMENT...
+venv_create() {
+    local venv=$peers/$1
+    shift
     need_programs python3
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
         die "$(python3 --version) is too old" "put Python 3.11 or later first on PATH"
     # Debian ships this part of the standard library separately.
     python3 -c 'import ensurepip' 2>/dev/null || apt_install python3-venv
-    rm -rf "$peers/venv"
-    python3 -m venv "$peers/venv"
-    "$peers/venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-        --requirement "$here/requirements.txt"
+    rm -rf "$venv"
+    python3 -m venv "$venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+install_venv() {
+    venv_create venv --requirement "$here/requirements.txt"
 }
 
 # conda_create PREFIX PACKAGE...
@@ -242,10 +248,7 @@ install_mcp_proxy() {
 }
 
 install_litellm() {
-    rm -rf "$peers/litellm"
-    python3 -m venv "$peers/litellm"
-    "$peers/litellm/bin/python" -m pip install --quiet --disable-pip-version-check \
-        "litellm[proxy]==$LITELLM"
+    venv_create litellm "litellm[proxy]==$LITELLM"
 }
 
 install_bore() {

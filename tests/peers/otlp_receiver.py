@@ -57,7 +57,6 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def main() -> None:
-
     export = grpc.unary_unary_rpc_method_handler(
         lambda request, _: show("grpc", request),
         ExportTraceServiceRequest.FromString,
