@@ -141,3 +141,15 @@ fn a_choice_and_a_stop_end_the_turn() {
     world.ok("chat --continue 14");
     assert_eq!((world.model.last().last_user_text(), world.model.answered()), ("14", 3));
 }
+
+#[test]
+fn cancelling_or_removing_a_stopped_mounts_session_withdraws_its_question() {
+    let world = World::scripted();
+    world.handler("ship", json!({}), "await ctx.waitForApproval('Ship it?');");
+    let api = world.dev("a");
+    let [cancelled, removed, kept] = [(); 3].map(|()| api.invoke("ship", json!({})));
+    world.ok("stop a");
+    world.ok(&format!("sessions cancel {}", text(&cancelled["sessionId"])));
+    world.ok(&format!("sessions rm {}", text(&removed["sessionId"])));
+    assert_eq!(column(&world.json("approvals list"), "id"), [kept["outcome"]["approvalId"].clone()]);
+}

@@ -109,9 +109,9 @@ impl Runtime {
                 sweeper: sweeper.clone(),
             }),
             config,
-            gateway,
             default_model: DefaultModel::load(vault.clone()).await?,
-            sessions: Sessions::new(store.clone()),
+            sessions: Sessions::new(store.clone(), gateway.clone()),
+            gateway,
             store,
             vault,
         });

@@ -109,17 +109,17 @@ impl Mount {
         version: Version,
         library: Arc<Library>,
     ) -> (Arc<Self>, DropGuard) {
-        let store = Store::in_memory();
+        let (store, gateway) = (Store::in_memory(), lasting.gateway.unattended());
         let services = Services {
             config: lasting.config.clone(),
             vault: lasting.vault.clone(),
-            gateway: lasting.gateway.unattended(),
             default_model: lasting.default_model.clone(),
             ledger: lasting.ledger.clone(),
             corpora: lasting.corpora.clone(),
             observers: None,
             mounts: Default::default(),
-            sessions: Sessions::new(store.clone()),
+            sessions: Sessions::new(store.clone(), gateway.clone()),
+            gateway,
             store,
         };
         let (mount, serving) =

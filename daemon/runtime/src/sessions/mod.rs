@@ -14,6 +14,7 @@ use std::{cmp::Reverse, sync::Arc};
 
 use futures_util::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
+use roost_gateway::{Gateway, approvals};
 use roost_store::{Range, Store};
 use tokio::sync::watch;
 
@@ -45,12 +46,13 @@ const MAX_TAGS: usize = 100;
 #[derive(Clone)]
 pub struct Sessions {
     store: Store,
+    gateway: Arc<Gateway>,
     cache: Arc<Mutex<Cache>>,
 }
 
 impl Sessions {
-    pub(crate) fn new(store: Store) -> Self {
-        Self { store, cache: Arc::default() }
+    pub(crate) fn new(store: Store, gateway: Arc<Gateway>) -> Self {
+        Self { store, gateway, cache: Arc::default() }
     }
 
     /// Marks the turns that died with the last daemon as interrupted.
@@ -159,11 +161,15 @@ impl Sessions {
         let Some(turn) = writer.turn().clone() else {
             // Its mount has stopped, and left it waiting for the owner.
             let kinds = session.view(|view| closing(&view.events, Ending::CANCELLED));
-            return if kinds.is_empty() {
-                Ok(false)
-            } else {
-                detached(async move { writer.record(kinds).await.map(|()| true) }).await
-            };
+            if kinds.is_empty() {
+                return Ok(false);
+            }
+            let sessions = self.clone();
+            return detached(async move {
+                sessions.withdraw_all(&session).await?;
+                writer.record(kinds).await.map(|()| true)
+            })
+            .await;
         };
         let mut reader = Reader::new(session, writer.next_seq() - 1)?;
         turn.cancel();
@@ -214,7 +220,41 @@ impl Sessions {
     }
 
     pub async fn remove(&self, id: &str) -> Result<Summary> {
-        let session = self.session(id);
-        detached(async move { session.remove().await }).await
+        let (sessions, session) = (self.clone(), self.session(id));
+        detached(async move {
+            // A damaged log must not keep its session from being removed.
+            if index::get(&sessions.store, &session.id).await?.activity.state == State::Running
+                && let Ok(mut writer) = session.lock().await
+                && writer.turn().is_none()
+            {
+                sessions.withdraw_all(&session).await?;
+            }
+            session.remove().await
+        })
+        .await
+    }
+
+    /// Lets a request lapse. The yes to a confirmation has been used, and stays on record.
+    pub(crate) async fn withdraw(&self, id: &str) -> Result<()> {
+        let request = match self.gateway.approvals.get(id).await {
+            Err(roost_gateway::Failure::NotFound(_)) => return Ok(()),
+            found => found?,
+        };
+        if !request.is_confirmation() || request.state() == approvals::State::Pending {
+            self.gateway.approvals.withdraw(id).await?;
+        }
+        Ok(())
+    }
+
+    /// Withdraws what the open turn waits for, when nothing is running it and it will not go on.
+    pub(crate) async fn withdraw_all(&self, session: &Session) -> Result<()> {
+        let waits: Vec<_> =
+            session.view(|view| open_calls(&view.events)).into_iter().filter_map(|open| open.wait).collect();
+        for wait in waits {
+            if let Some(id) = wait.approval() {
+                self.withdraw(id).await?;
+            }
+        }
+        Ok(())
     }
 }

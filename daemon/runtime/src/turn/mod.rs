@@ -78,7 +78,10 @@ impl Mount {
                     turn.resume();
                     Ok(Some(turn))
                 }
-                Err(why) => writer.record(session.view(|view| closing(&view.events, why.into()))).await.map(|()| None),
+                Err(why) => {
+                    self.sessions().withdraw_all(&session).await?;
+                    writer.record(session.view(|view| closing(&view.events, why.into()))).await.map(|()| None)
+                }
             }
         };
         let mut turns = Vec::new();

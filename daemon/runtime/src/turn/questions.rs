@@ -63,12 +63,7 @@ impl Turn {
     }
 
     pub(crate) async fn withdraw(&self, id: &str) {
-        let approvals = &self.mount.services.gateway.approvals;
-        // The yes to a durable tool's question has been used, and stays on record.
-        let is_answered = |request: Approval| request.is_confirmation() && request.state() != State::Pending;
-        if !approvals.get(id).await.is_ok_and(is_answered)
-            && let Err(error) = approvals.withdraw(id).await
-        {
+        if let Err(error) = self.mount.sessions().withdraw(id).await {
             self.log(Level::Warn, format_args!("request {id} could not be withdrawn: {error}"));
         }
     }
