@@ -88,3 +88,22 @@ fn a_reset_needs_no_passphrase_and_leaves_nothing_for_a_new_owner() {
     );
     assert!(world.files("home/store/blobs/vault/integrations").is_empty() && upstream.call_count() == 0);
 }
+
+#[test]
+#[ignore = "needs faketime: run `make test-peers`"]
+fn a_sign_in_deletes_those_that_have_expired() {
+    let world = World::owned();
+    let sign_in = || world.console().ok("POST /api/owner/session", json!({ "passphrase": PASSPHRASE }))["token"].take();
+    let holds = |token: &Value| world.console().bearing(text(token)).get("/api/owner")["signed_in"] == true;
+    let old = sign_in();
+    assert!(holds(&old));
+    world.ok("daemon stop");
+    let mut later = world.program("faketime", "--exclude-monotonic -f +31d");
+    let _daemon = Running::start(later.arg(ROOSTD).arg("--console-port=0"));
+    wait_until("the daemon is back", || world.daemon_pid().is_some());
+    let new = [sign_in(), sign_in()];
+    world.ok("daemon stop");
+    // At the true time the old one would hold again, if it were still stored.
+    world.ok("daemon start");
+    assert!(!holds(&old) && new.iter().all(holds));
+}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::{SignedDuration, Timestamp};
-use roost_store::{Batch, Key, Store, Vault, random_id};
+use roost_store::{Batch, Key, Range, Store, Vault, random_id};
 use tokio::sync::{Mutex, watch};
 
 use crate::{
@@ -112,10 +112,20 @@ impl Owner {
     /// A token that stands for the passphrase for a while. Only its hash is kept.
     pub async fn sign_in(&self, _: &Verified) -> Result<String> {
         let token = format!("owner_{}", random_id(48));
-        self.store
-            .commit(Batch::new().put(sign_ins().text(&digest(&token)), &(Timestamp::now() + SIGN_IN_LIFETIME)))
-            .await?;
+        let batch = self.forget_expired().await?;
+        self.store.commit(batch.put(sign_ins().text(&digest(&token)), &(Timestamp::now() + SIGN_IN_LIFETIME))).await?;
         Ok(token)
+    }
+
+    async fn forget_expired(&self) -> Result<Batch> {
+        let (mut batch, mut next, now) = (Batch::new(), Some(Range::new(sign_ins())), Timestamp::now());
+        while let Some(range) = next {
+            let page = self.store.range::<Timestamp>(&range).await?;
+            let expired = page.keys.into_iter().zip(page.items).filter(|(_, expiry)| *expiry <= now);
+            batch = expired.fold(batch, |batch, (key, _)| batch.delete(key));
+            next = page.next;
+        }
+        Ok(batch)
     }
 
     pub async fn signed_in(&self, token: &str) -> Result<Verified> {

@@ -163,7 +163,7 @@ impl Store {
     pub fn scan<T: DeserializeOwned + Send>(&self, range: Range) -> impl Stream<Item = Result<T>> + Send + use<T> {
         let pages = stream::try_unfold((self.clone(), Some(range)), |(store, range)| async move {
             let Some(range) = range else { return Result::Ok(None) };
-            let Page { items, next } = store.range(&range).await?;
+            let Page { items, next, .. } = store.range(&range).await?;
             Ok(Some((stream::iter(items).map(Ok), (store, next))))
         });
         pages.try_flatten()

@@ -45,22 +45,25 @@ impl Range {
         mut entries: impl DoubleEndedIterator<Item = Result<(K, V)>>,
         read: impl Fn(K, V) -> Result<(Key, T)>,
     ) -> Result<Page<T>> {
-        let mut items = Vec::new();
+        let (mut items, mut keys) = (Vec::new(), Vec::new());
         while let Some((key, value)) =
             if self.is_reversed { entries.next_back() } else { entries.next() }.transpose()?
         {
             let (key, item) = read(key, value)?;
             items.push(item);
+            keys.push(key);
             if items.len() == self.limit {
-                return Ok(Page { items, next: Some(Self { after: Some(key), ..self.clone() }) });
+                return Ok(Page { items, next: Some(Self { after: keys.last().cloned(), ..self.clone() }), keys });
             }
         }
-        Ok(Page { items, next: None })
+        Ok(Page { items, keys, next: None })
     }
 }
 
 pub struct Page<T> {
     pub items: Vec<T>,
+    /// The key of each item.
+    pub keys: Vec<Key>,
     /// Where to go on, if there may be more.
     pub next: Option<Range>,
 }
