@@ -56,6 +56,20 @@ fn a_deployment_serves_chat_and_tools_with_its_environments_secrets_and_data() {
 }
 
 #[test]
+fn a_new_default_model_or_variable_holds_from_the_next_request() {
+    let shop = Shop::new();
+    let (admin, api) = (&shop.team.admin, shop.at(&shop.deploy("")));
+    let runner = shop.world.json("deploy-settings")["environments"][0]["runner"].take();
+    for name in ["gpt-one", "gpt-two", "gpt-three"] {
+        admin.ok(&format!("PUT /v1/orgs/{}/models", shop.team.org), json!({ "default": name }));
+        api.ok("POST /chat/sync", json!({"message": "hi"}));
+        assert_eq!(shop.team.hub.model.last().model, name);
+        admin.ok(&format!("POST /v1/runners/{}/variables", text(&runner)), json!({"name": "SECRET", "value": name}));
+        assert_eq!(api.result("which", json!({}))["secret"], name);
+    }
+}
+
+#[test]
 fn promote_and_rollback_ask_first_drop_no_request_and_keep_sessions() {
     let shop = Shop::new();
     let (world, one) = (&shop.world, shop.deploy(""));

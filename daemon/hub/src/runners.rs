@@ -102,13 +102,17 @@ impl Hub {
 
     /// Makes a key, which is shown this once, and revokes the one before it.
     pub async fn rekey(self: &Arc<Self>, runner: &Runner) -> Result<HubRunner> {
+        let key = Some(self.new_key(runner).await?);
+        self.refresh_environments(|environment| environment.id == runner.id).await?;
+        Ok(HubRunner { key, ..self.describe(runner) })
+    }
+
+    pub(crate) async fn new_key(&self, runner: &Runner) -> Result<String> {
         let _changing = self.changing().await?;
         self.revoke_key(runner).await?;
         // An environment's key also opens its organisation's model gateway.
         let org = self.environment_of(&runner.id).await?.map(|_| runner.org.clone());
-        let (_, key) = self.issue(Token { org, ..Token::new(Kind::Runner, &runner.id, &runner.name) }).await?;
-        self.refresh_environments(&runner.org);
-        Ok(HubRunner { key: Some(key), ..self.describe(runner) })
+        Ok(self.issue(Token { org, ..Token::new(Kind::Runner, &runner.id, &runner.name) }).await?.1)
     }
 
     pub async fn revoke_key(&self, runner: &Runner) -> Result<()> {
@@ -157,15 +161,21 @@ impl Hub {
     /// Without a value, the variable is removed.
     pub async fn set_variable(self: &Arc<Self>, runner: &Runner, name: &str, value: Option<String>) -> Result<()> {
         check_variable(name, value.as_deref())?;
+        self.store_variables(runner, vec![(name.into(), value)]).await?;
+        self.refresh_environments(|environment| environment.id == runner.id).await
+    }
+
+    /// Makes all of the changes in one write, and tells no host.
+    pub(crate) async fn store_variables(&self, runner: &Runner, changes: Vec<(String, Option<String>)>) -> Result<()> {
         let _changing = self.changing().await?;
         let mut kept = self.credentials(runner).await?;
-        kept.variables.remove(name);
-        kept.variables.extend(value.map(|value| (name.into(), value)));
+        for (name, value) in changes {
+            kept.variables.remove(&name);
+            kept.variables.extend(value.map(|value| (name, value)));
+        }
         if kept.variables.len() > MAX_VARIABLES {
             return Err(Failure::Conflict(format!("a runner has up to {MAX_VARIABLES} variables")));
         }
-        self.vault.put(&runner.secret_name(), &kept).await?;
-        self.refresh_environments(&runner.org);
-        Ok(())
+        Ok(self.vault.put(&runner.secret_name(), &kept).await?)
     }
 }

@@ -116,7 +116,7 @@ impl Hub {
         let outcome: Result<()> = Box::pin(changing).await;
         if outcome.is_err() || altered.host != old.host {
             // Whatever was begun, or has been left behind, is brought into line with the record.
-            [&old.host, &altered.host].into_iter().for_each(|host| self.resettle(host));
+            [&old.host, &altered.host].into_iter().for_each(|host| drop(self.resettle(host)));
         }
         outcome.map(|()| altered)
     }
@@ -161,33 +161,15 @@ impl Hub {
             .map(|name| (name, None))
             .chain(set.into_iter().map(|(name, value)| (name, Some(value))))
             .collect();
-        let changing = async {
-            for (name, value) in &changes {
-                self.set_variable(&runner, name, value.clone()).await?;
-            }
-            self.alter(&environment.id, None, host, Batch::new()).await.map(drop)
-        };
-        let outcome = changing.await;
+        let undo = changes.iter().map(|(name, _)| (name.clone(), before.get(name).cloned())).collect();
+        self.store_variables(&runner, changes).await?;
+        let outcome = self.alter(&environment.id, None, host, Batch::new()).await.map(drop);
         if outcome.is_err() {
-            // Backwards, so that the limit on variables holds at each step.
-            for (name, _) in changes.iter().rev() {
-                self.set_variable(&runner, name, before.get(name).cloned()).await?;
-            }
+            self.store_variables(&runner, undo).await?;
             // The host may have been settled while the new values were still stored.
             self.resettle(&environment.host);
         }
         outcome
-    }
-
-    /// Gives the hosts what has changed around an organisation's environments, such as its default model.
-    pub(crate) fn refresh_environments(self: &Arc<Self>, org: &str) {
-        let (hub, org) = (self.clone(), org.to_owned());
-        self.spawn(async move {
-            let all: Vec<Environment> = hub.all(table("environment")).await.unwrap_or_default();
-            let hosts: std::collections::HashSet<_> =
-                all.into_iter().filter(|one| one.org == org).map(|one| one.host).collect();
-            hosts.iter().for_each(|host| hub.resettle(host));
-        });
     }
 
     /// If the runner is an environment's. Its data stays on its host.

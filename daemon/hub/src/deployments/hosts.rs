@@ -1,12 +1,16 @@
 //! The runners that host environments: choosing one, and telling it what to serve.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+use futures_util::future::{BoxFuture, join_all};
 use roost_gateway::Failure;
 use roost_link::wire::{Environments, Lacking, Release};
 use roost_proto::{Deployment, Empty};
 use roost_store::Batch;
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::{oneshot, watch},
+    time::Instant,
+};
 use tonic::{Code, Status};
 
 use super::{Environment, blob_of, bundle_of};
@@ -38,7 +42,7 @@ impl Hub {
         if self.record::<Runner>("runner", id).await?.is_none() {
             let _ = self.hosts.is_own_needed.subscribe().wait_for(|is_needed| *is_needed).await;
         }
-        Ok(self.rekey(&self.runner("", id).await?).await?.key.unwrap_or_default())
+        self.new_key(&self.runner("", id).await?).await
     }
 
     async fn own_host(&self) -> Result<String> {
@@ -145,7 +149,7 @@ impl Hub {
             release.bundle = self.store.get_blob(&blob_of(&release.bundle_id)).await?;
         }
         if lacking.key {
-            release.key = self.rekey(&runner).await?.key;
+            release.key = Some(self.new_key(&runner).await?);
         }
         (send(release).await? == Lacking::default())
             .then_some(())
@@ -167,7 +171,7 @@ impl Hub {
             let assigned = all.into_iter().filter(|one| one.host == link.runner).map(|one| one.id);
             let is_id = |id: &String| id.starts_with("runner_") && id.len() < 64;
             let mut outcome = Ok(());
-            for id in assigned.chain(running.into_iter().filter(is_id)).collect::<std::collections::BTreeSet<_>>() {
+            for id in assigned.chain(running.into_iter().filter(is_id)).collect::<BTreeSet<_>>() {
                 outcome = Box::pin(settle(id)).await.and(outcome);
             }
             outcome
@@ -198,10 +202,21 @@ impl Hub {
         Ok(batch)
     }
 
-    /// One that is offline is settled when it links. While the store is down, this waits for it.
-    pub(super) fn resettle(self: &Arc<Self>, host: &str) {
-        let (hub, host) = (self.clone(), host.to_owned());
-        let settling: futures_util::future::BoxFuture<'static, ()> = Box::pin(async move {
+    /// Gives their hosts what has changed around some environments, such as the default model. The next request then
+    /// meets the change, unless a host is offline or slow: that one gets it later.
+    pub(crate) async fn refresh_environments(self: &Arc<Self>, is_meant: impl Fn(&Environment) -> bool) -> Result<()> {
+        let all: Vec<Environment> = self.all(table("environment")).await?;
+        let hosts: BTreeSet<_> = all.into_iter().filter(is_meant).map(|one| one.host).collect();
+        let settled: Vec<_> = hosts.iter().map(|host| self.resettle(host)).collect();
+        let _ = tokio::time::timeout(PATIENCE, join_all(settled)).await;
+        Ok(())
+    }
+
+    /// One that is offline is settled when it links. While the store is down, this waits for it. The receiver tells
+    /// when it is over, and need not be kept.
+    pub(super) fn resettle(self: &Arc<Self>, host: &str) -> oneshot::Receiver<()> {
+        let (hub, host, (done, over)) = (self.clone(), host.to_owned(), oneshot::channel());
+        let settling: BoxFuture<'static, ()> = Box::pin(async move {
             let found = loop {
                 if let Ok(found) = hub.host_link(&host).await {
                     break found;
@@ -211,7 +226,9 @@ impl Hub {
             if let Some(link) = found {
                 hub.settle_host(link).await;
             }
+            let _ = done.send(());
         });
         self.spawn(settling);
+        over
     }
 }

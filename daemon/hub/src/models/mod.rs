@@ -125,13 +125,14 @@ impl Hub {
     }
 
     async fn change_setup(self: &Arc<Self>, org: &str, change: impl FnOnce(&mut Setup)) -> Result<()> {
-        let _changing = self.changing().await?;
+        let changing = self.changing().await?;
         let mut setup: Setup = self.vault.get(&secret_name(org)).await?.unwrap_or_default();
         change(&mut setup);
         self.vault.put(&secret_name(org), &setup).await?;
         self.forget_setups();
-        self.refresh_environments(org);
-        Ok(self.store.commit(roost_store::Batch::new().add(crate::replicas::rights(), 1)).await?)
+        self.store.commit(roost_store::Batch::new().add(crate::replicas::rights(), 1)).await?;
+        drop(changing);
+        self.refresh_environments(|environment| environment.org == org).await
     }
 
     pub async fn set_model_rules(self: &Arc<Self>, org: &str, rules: Rules) -> Result<()> {
