@@ -83,7 +83,19 @@ impl Redo {
             Some(latest) if latest >= known => this.commits = latest,
             _ => this.end = 0,
         }
+        // Without the room, lines are appended.
+        let _ = this.fill(bytes.len() as u64);
         Ok((this, missed))
+    }
+
+    /// Writes out the rest of a lap as zeros, so that the first lap too is written over.
+    fn fill(&self, from: u64) -> io::Result<()> {
+        let missing = LAP_BYTES.saturating_sub(from) as usize;
+        if missing > 0 {
+            self.file.write_all_at(&vec![0; missing], from)?;
+            self.file.sync_data()?;
+        }
+        Ok(())
     }
 
     pub fn append(&mut self, writes: &Writes) -> io::Result<()> {
