@@ -7,7 +7,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 use mimalloc::MiMalloc;
 
-const LARGE_BYTES: usize = 512 << 10;
+pub(crate) const LARGE_BYTES: usize = 512 << 10;
 
 struct BySize;
 

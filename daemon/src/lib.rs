@@ -70,6 +70,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(options: Options) -> Result<(), Fatal> {
+    roost_os::map_blocks_from(allocator::LARGE_BYTES);
     if options.detach {
         roost_os::detach()?;
     }

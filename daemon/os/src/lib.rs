@@ -36,6 +36,17 @@ pub fn detach() -> std::io::Result<()> {
     Ok(())
 }
 
+/// Has `malloc` map each block of that size or more by itself, so that freeing it gives the memory back. glibc
+/// otherwise raises this limit at each such free, and then keeps the most that has ever been in use.
+pub fn map_blocks_from(#[cfg_attr(not(target_env = "gnu"), expect(unused_variables))] bytes: usize) {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets a limit, under the allocator's own lock.
+    #[allow(unsafe_code)]
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, bytes.try_into().unwrap_or(libc::c_int::MAX))
+    };
+}
+
 /// What the daemon tells its service manager.
 #[derive(Clone, Copy, Debug)]
 pub enum Report {
