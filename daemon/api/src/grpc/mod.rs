@@ -16,6 +16,7 @@ mod logins;
 mod models;
 mod mounts;
 mod owner;
+mod reflection;
 mod releases;
 mod run;
 mod sessions;
@@ -76,18 +77,11 @@ pub async fn serve(
     closing: CancellationToken,
 ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
     let (health, health_service) = tonic_health::server::health_reporter();
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
     let daemon = Arc::new(daemon);
     let mut routes = Routes::new(DaemonServer::from_arc(daemon.clone()))
         .add_service(DataServer::from_arc(daemon.clone()))
         .add_service(ReleasesServer::from_arc(daemon.clone()))
-        .add_service(health_service)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?);
+        .add_service(health_service);
     if let Some(api) = Api::of(&daemon, closing.clone()) {
         routes = routes
             .add_service(MountsServer::new(api.clone()))
@@ -118,7 +112,8 @@ pub async fn serve(
         health.set_service_status("", ServingStatus::NotServing).await;
     });
 
-    let router = routes.into_axum_router().layer(axum::middleware::from_fn_with_state(daemon, guard::check));
+    let router = routes.into_axum_router();
+    let router = reflection::add_to(router).layer(axum::middleware::from_fn_with_state(daemon, guard::check));
     let connections = futures_util::stream::unfold(listener, |listener| async {
         loop {
             match listener.accept().await {
