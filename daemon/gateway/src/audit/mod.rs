@@ -2,8 +2,9 @@
 
 mod writer;
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, pin::pin, time::Duration};
 
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use roost_store::Store;
 use serde::{Deserialize, Serialize};
@@ -140,7 +141,8 @@ impl Audit {
         self.flush().await;
         let (mut found, mut ended) = (Vec::new(), HashSet::new());
         let mut is_current = |row: &Row| ended.insert((row.at, row.tool.clone())) || row.outcome != Outcome::Unfinished;
-        for segment in segments(&self.store).await? {
+        let mut newest_first = pin!(segments(&self.store));
+        while let Some(segment) = newest_first.try_next().await? {
             // Rows are decoded from the end, and only as many as it takes.
             let rows: Vec<Box<RawValue>> = self.store.read_log(&log_name(segment.number)).await?;
             let mut rows = rows.iter().rev().map(|row| roost_store::decode(row.get().as_bytes()));

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use futures_util::TryStreamExt;
+use futures_util::{Stream, TryStreamExt};
 use jiff::Timestamp;
 use roost_store::{Batch, Key, Log, Range, Result, Store};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -38,9 +38,9 @@ pub(super) fn log_name(segment: u64) -> String {
     format!("audit/{segment:08}")
 }
 
-/// Newest first.
-pub(super) async fn segments(store: &Store) -> Result<VecDeque<Segment>> {
-    store.scan::<Segment>(Range::new(table())).try_collect().await
+/// Newest first, and a few at a time, since most reads end in the first.
+pub(super) fn segments(store: &Store) -> impl Stream<Item = Result<Segment>> + use<> {
+    store.scan(Range::new(table()).limit(8))
 }
 
 pub(super) struct Writer {
@@ -93,7 +93,7 @@ impl Writer {
     async fn take(&mut self) -> Result<Open> {
         let mut open = match self.open.take() {
             Some(open) => open,
-            None => Open { segments: segments(&self.store).await?, log: None },
+            None => Open { segments: segments(&self.store).try_collect().await?, log: None },
         };
         if let Some(newest) = open.segments.front_mut().filter(|_| open.log.is_none()) {
             let (log, rows) = self.store.open_log::<IgnoredAny>(&log_name(newest.number)).await?;
