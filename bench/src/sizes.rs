@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::{
     Result,
     agents::Agent,
-    measure::{check, check_echo, median, median_time, milliseconds, output},
+    measure::{check, check_echo, interleaved, median_time, milliseconds, output},
     roost::Roost,
     row::{Row, Target},
     subject::{Server, Subject, client},
@@ -59,30 +59,38 @@ fn figures(model: &MockModel, bytes: usize) -> Result<[f64; 6]> {
     Ok([message, row, script, connection, checking, server.peak_megabytes()?])
 }
 
-/// Start-up, and memory after a turn and a list of sessions.
-fn at_rest(roost: &Roost, http: &Client) -> Result<[f64; 2]> {
-    let start = median(7, || milliseconds(|| Server::start(roost, http)))?;
+/// Memory after a turn and a list of sessions.
+fn at_rest(roost: &Roost, http: &Client) -> Result<f64> {
     let server = Server::start(roost, http)?;
     roost.turn(http, &mut None)?;
     check(&output(&mut roost.command("sessions list"))?, "ping")?;
-    Ok([start, server.megabytes()?])
+    server.megabytes()
 }
 
-fn history(model: &MockModel) -> Result<[Row; 2]> {
-    let (roost, http, message) = (Roost::new(model)?, client()?, json!({"message": words(USUAL_BYTES)}));
-    let empty = at_rest(&roost, &http)?;
-    let server = Server::start(&roost, &http)?;
-    (0..10_000).try_for_each(|_| roost.post(&http, "/chat/sync", &message).map(drop))?;
+/// A home of 10,000 sessions, each with a message of that size.
+fn lived_in(model: &MockModel, http: &Client, bytes: usize) -> Result<Roost> {
+    let (roost, message) = (Roost::new(model)?, json!({"message": words(bytes)}));
+    let server = Server::start(&roost, http)?;
+    (0..10_000).try_for_each(|_| roost.post(http, "/chat/sync", &message).map(drop))?;
     drop(server);
-    let mounts = fs::read_dir(roost.dir.path().join("home/store/logs/sessions"))?.flatten();
+    Ok(roost)
+}
+
+fn history(model: &MockModel) -> Result<[Row; 3]> {
+    let http = client()?;
+    let homes = [lived_in(model, &http, USUAL_BYTES)?, lived_in(model, &http, 100)?, Roost::new(model)?];
+    let mounts = fs::read_dir(homes[0].dir.path().join("home/store/logs/sessions"))?.flatten();
     let logs = mounts.flat_map(|mount| fs::read_dir(mount.path())).flatten().flatten();
     if logs.flat_map(|log| log.metadata()).map(|log| log.len()).sum::<u64>() < 1_000_000_000 {
         return Err("the history is under a gigabyte".into());
     }
-    let full = at_rest(&roost, &http)?;
-    let row =
-        |measure, at: usize| Row::new(measure, full[at]).floor(empty[at], "no history").target(Target::Times(1.5));
-    Ok([row("start-up with 1 GB of history, ms", 0), row("memory with 1 GB of history, MB", 1)])
+    let [full, short, empty] = interleaved(31, homes.each_ref(), |home| milliseconds(|| Server::start(*home, &http)))?;
+    let row = |measure, own, floor, name| Row::new(measure, own).floor(floor, name).target(Target::Times(1.5));
+    Ok([
+        row("start-up with 1 GB of history, ms", full, empty, "no history"),
+        row("the same, beside as many short sessions, ms", full, short, "1 MB of messages"),
+        row("memory with 1 GB of history, MB", at_rest(&homes[0], &http)?, at_rest(&homes[2], &http)?, "no history"),
+    ])
 }
 
 pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
