@@ -41,9 +41,12 @@ fn nothing_is_replaced_by_a_backup_that_is_not_whole_and_the_old_store_is_kept()
     let (whole, second) = (fs::read(world.path("b")).unwrap(), world.session("second"));
     let mut flipped = whole.clone();
     flipped[whole.len() / 2] ^= 1;
+    let mut unpacked = Vec::new();
+    std::io::Read::read_to_end(&mut flate2::read::GzDecoder::new(&whole[..]), &mut unpacked).unwrap();
     for (bytes, said) in [
         (&whole[..whole.len() - 5], "damaged or cut short"),
         (&flipped, "damaged"),
+        (&unpacked, "has been unpacked; pack it again with `gzip FILE`"),
         (b"notes", "not a roost backup"),
         (b"", "not a roost backup"),
     ] {
@@ -112,4 +115,17 @@ fn a_damaged_store_is_never_taken_for_a_whole_one_and_doctor_names_the_way_back(
     fs::write(world.log_of(&first), world.read(world.log_of(&first).to_str().unwrap()).replacen("first", "worst", 1))
         .unwrap();
     assert_has(world.run("doctor").stdout, &format!("{first}.log fails its check"));
+}
+
+#[test]
+fn a_passphrase_holds_whether_or_not_its_accents_are_composed() {
+    let (world, fresh) = (World::new(), World::new());
+    let (composed, decomposed) = ("caf\u{e9} au lait du matin\n", "cafe\u{301} au lait du matin\n");
+    let restore = format!("restore {}", world.path("b").display());
+    for (machine, command, passphrase) in
+        [(&world, "owner set", composed), (&world, "backup b", decomposed), (&fresh, restore.as_str(), composed)]
+    {
+        let ran = machine.piped(&format!("{command} --passphrase-stdin"), passphrase);
+        assert_eq!(ran.code, 0, "{command}: {}", ran.stderr);
+    }
 }

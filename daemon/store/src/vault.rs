@@ -10,6 +10,7 @@ use chacha20poly1305::{
     aead::{Aead, Payload},
 };
 use serde::{Serialize, de::DeserializeOwned};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Error, Result, Store, encode, files, unblock};
 
@@ -144,8 +145,11 @@ impl Vault {
 }
 
 /// Argon2id with 19 MiB, two passes and one lane. `None` if the passphrase is too long.
+///
+/// It takes the passphrase in NFC, since systems differ in whether an accent is a character of its own.
 pub async fn stretched(passphrase: String, salt: [u8; SALT_LEN]) -> Option<[u8; 32]> {
     unblock(move || {
+        let passphrase: String = passphrase.as_str().nfc().collect();
         let (mut key, costs) = ([0; 32], argon2::Params::new(19 << 10, 2, 1, None).ok()?);
         argon2::Argon2::from(costs).hash_password_into(passphrase.as_bytes(), &salt, &mut key).ok().map(|()| key)
     })

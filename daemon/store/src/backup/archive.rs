@@ -9,7 +9,7 @@ use std::{
     path::{Component, Path},
 };
 
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 use jiff::Timestamp;
 
 use crate::{Error, FORMAT, Key, Result, volume::Item};
@@ -57,7 +57,7 @@ impl<'a> Writer<'a> {
 }
 
 pub(super) struct Reader {
-    source: BufReader<GzDecoder<File>>,
+    source: BufReader<GzDecoder<BufReader<File>>>,
     pub format: u32,
     pub made_at: Timestamp,
 }
@@ -92,6 +92,13 @@ impl Reader {
     pub fn open(path: &Path) -> Result<Self> {
         let file =
             File::open(path).map_err(|why| Error::Backup(format!("{} cannot be read: {why}", path.display())))?;
+        let mut file = BufReader::with_capacity(32 << 10, file);
+        if file.fill_buf().is_ok_and(|start| start.starts_with(MAGIC.as_bytes())) {
+            return Err(Error::Backup(format!(
+                "{} is a backup that has been unpacked; pack it again with `gzip FILE`, and restore FILE.gz",
+                path.display()
+            )));
+        }
         let mut source = BufReader::with_capacity(256 << 10, GzDecoder::new(file));
         let header = line_of(&mut source).and_then(|line| {
             let (format, time) = line.strip_prefix(MAGIC)?.strip_prefix(' ')?.split_once(' ')?;
