@@ -71,3 +71,40 @@ fn an_index_is_the_directorys_and_outlasts_its_mount() {
     world.dev("a");
     assert_has(text(&search(&world, "autos")["results"][0]["text"]), "Automobiles");
 }
+
+#[test]
+fn a_word_is_found_however_its_letters_are_encoded() {
+    let world = World::scripted();
+    handbook(&world);
+    let menu = "The cafe\u{301} has cr\u{ea}pes, \u{fb01}gs and Fizz™.";
+    world.write("a/knowledge/handbook/menu.txt", menu);
+    world.dev("a");
+    for query in ["caf\u{e9}", "cre\u{302}pes", "figs", "fizz"] {
+        assert_eq!(search(&world, query)["results"][0]["text"], menu, "{query}");
+    }
+}
+
+#[test]
+fn a_heading_needs_no_blank_line_and_a_comment_in_code_is_none() {
+    let world = World::scripted();
+    handbook(&world);
+    world.write(
+        "a/knowledge/handbook/staff.md",
+        "# Parking\nCars.\n# Leave\n25 days\r\n \r\n# Setup\n```sh\n\n# as root\nreboot\n```\n",
+    );
+    world.dev("a");
+    let headings = ["cars", "25", "reboot"].map(|query| search(&world, query)["results"][0]["heading"].take());
+    assert_eq!(headings, ["Parking", "Leave", "Setup"]);
+}
+
+#[test]
+fn a_file_that_is_not_text_is_named_and_the_others_are_searched() {
+    let world = World::scripted();
+    handbook(&world);
+    world.write("a/knowledge/handbook/old.txt", b"caf\xe9");
+    world.dev("a");
+    let (found, said) = (search(&world, "fines"), "knowledge/handbook/old.txt cannot be read: it is not UTF-8");
+    assert_eq!(found["results"][0]["heading"], "Fines");
+    assert_has(text(&found["note"]), said);
+    wait_for_text(said, || world.ok("logs a"));
+}

@@ -43,7 +43,10 @@ impl Indexer {
             return Ok(Indexed::Skipped("CORPUS_EMBEDDING_URL is not set, so it is searched by keywords alone"));
         };
         let (dir, corpus) = (self.dir.clone(), bundle.corpora[name].clone());
-        let all = unblock(move || passages::of(&dir, &corpus)).await?;
+        let (all, left_out) = unblock(move || passages::of(&dir, &corpus)).await?;
+        if let Some(why) = left_out.into_iter().next() {
+            return Err(crate::Error::invalid(why));
+        }
         if all.is_empty() {
             return Ok(Indexed::Skipped("it has no text"));
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use rust_stemmers::{Algorithm, Stemmer};
+use unicode_normalization::{UnicodeNormalization, char::is_combining_mark};
 
 use super::{Passage, best_of};
 
@@ -15,6 +16,15 @@ pub(super) struct Keywords {
     postings: Vec<Vec<(u32, u32)>>,
     /// For each passage, how much its length damps a word's count.
     damping: Vec<f32>,
+}
+
+/// In NFKC and lower case. Symbols go first, or `™` would become two more letters of the word before it.
+fn folded(text: &str) -> String {
+    if text.is_ascii() {
+        return text.to_ascii_lowercase();
+    }
+    let letters = text.chars().map(|c| if c.is_alphanumeric() || is_combining_mark(c) { c } else { ' ' });
+    letters.nfkc().collect::<String>().to_lowercase()
 }
 
 /// Scripts that are written without spaces count each character as a word.
@@ -31,7 +41,7 @@ impl Keywords {
         let (mut stems, mut postings, mut lengths) = (HashMap::new(), Vec::<Vec<(u32, u32)>>::new(), Vec::new());
         for (passage, number) in passages.iter().zip(0..) {
             let mut length = 0.0;
-            for word in words(&format!("{} {}", passage.heading, passage.text).to_lowercase()) {
+            for word in words(&folded(&format!("{} {}", passage.heading, passage.text))) {
                 let stem = stemmed.get(word).copied().unwrap_or_else(|| {
                     let stem = *stems.entry(stemmer.stem(word).into_owned()).or_insert(postings.len());
                     postings.resize_with(stems.len(), Vec::new);
@@ -55,7 +65,7 @@ impl Keywords {
     pub fn best(&self, query: &str, count: usize) -> Vec<u32> {
         let (stemmer, mut scores) = (Stemmer::create(Algorithm::English), vec![0.0; self.damping.len()]);
         let stems: BTreeSet<_> =
-            words(&query.to_lowercase()).filter_map(|word| self.stems.get(&*stemmer.stem(word))).collect();
+            words(&folded(query)).filter_map(|word| self.stems.get(&*stemmer.stem(word))).collect();
         for postings in stems.into_iter().map(|stem| &self.postings[*stem]) {
             let rarity = ((self.damping.len() as f32 + 1.0) / (postings.len() as f32 + 0.5)).ln();
             for &(number, times) in postings {

@@ -49,6 +49,8 @@ type Slot = Mutex<Option<Arc<Shelf>>>;
 struct Shelf {
     corpus: Corpus,
     passages: Vec<Passage>,
+    /// What is wrong with each file that is not searched.
+    left_out: Vec<String>,
     by_hash: HashMap<Hash, u32>,
     keywords: Keywords,
     vectors: Mutex<Option<Arc<Vectors>>>,
@@ -59,6 +61,16 @@ pub(crate) struct Findings {
     results: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
+}
+
+impl Findings {
+    fn remark(&mut self, remark: String) {
+        match &mut self.note {
+            Some(note) if note.contains(&remark) => {}
+            Some(note) => note.extend(["\n", remark.as_str()]),
+            None => self.note = Some(remark),
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -115,10 +127,16 @@ impl Library {
         }
         let corpus = corpus.clone();
         let read = move || {
-            let passages = passages::of(&dir, &corpus)?;
+            let (passages, left_out) = passages::of(&dir, &corpus)?;
             let by_hash = passages.iter().zip(0..).map(|(passage, number)| (passage.hash, number)).collect();
-            let shelf =
-                Shelf { keywords: Keywords::of(&passages), vectors: Mutex::default(), corpus, passages, by_hash };
+            let shelf = Shelf {
+                keywords: Keywords::of(&passages),
+                vectors: Mutex::default(),
+                corpus,
+                passages,
+                left_out,
+                by_hash,
+            };
             Ok(slot.insert(shelf.into()).clone())
         };
         detached(unblock(read)).await
@@ -160,9 +178,14 @@ impl Mount {
         let (mut findings, mut meaning) = (Findings { results: Vec::new(), note: None }, None);
         for (name, corpus) in corpora.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
             let shelf = self.library.shelf(self.record().dir.clone(), name, corpus).await?;
+            if let Some(first) = shelf.left_out.first() {
+                let remark = format!("{name} is searched without {} of its files: {first}", shelf.left_out.len());
+                self.journal.write(Level::Warn, format_args!("{remark}"));
+                findings.remark(remark);
+            }
             let nearest = self.nearest(version, name, &shelf, query, &mut meaning).await.unwrap_or_else(|why| {
                 self.journal.write(Level::Warn, format_args!("{name} is searched by keywords alone: {why}"));
-                findings.note = Some(format!("This search was by keywords alone: {why}"));
+                findings.remark(format!("This search was by keywords alone: {why}"));
                 Vec::new()
             });
             let mut scores = BTreeMap::<u32, f32>::new();

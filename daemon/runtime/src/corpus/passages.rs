@@ -1,7 +1,13 @@
 //! Cutting a corpus into passages.
 
-use std::{collections::HashSet, fs, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    fs,
+    path::Path,
+    sync::Arc,
+};
 
+use pulldown_cmark::{Event, Parser, Tag};
 use roost_bundle::Corpus;
 
 use crate::{Error, Result};
@@ -27,12 +33,12 @@ pub(super) fn hash(text: &str) -> Hash {
     })
 }
 
-/// Each text once.
-pub(super) fn of(dir: &Path, corpus: &Corpus) -> Result<Vec<Passage>> {
+/// Each text once, and what is wrong with each file that is left out for not being text.
+pub(super) fn of(dir: &Path, corpus: &Corpus) -> Result<(Vec<Passage>, Vec<String>)> {
     if corpus.files.iter().map(|(_, stamp)| stamp.0).sum::<u64>() > MAX_CORPUS_BYTES {
         return Err(Error::invalid(format!("a corpus may be up to {} MiB", MAX_CORPUS_BYTES >> 20)));
     }
-    let (mut passages, mut seen) = (Vec::new(), HashSet::new());
+    let (mut passages, mut seen, mut left_out) = (Vec::new(), HashSet::new(), Vec::new());
     let mut add = |source: &str, text: &str| {
         let source = Arc::<str>::from(source);
         let pieces = cut(text).into_iter().map(|(heading, text)| Passage {
@@ -45,18 +51,44 @@ pub(super) fn of(dir: &Path, corpus: &Corpus) -> Result<Vec<Passage>> {
     };
     add(&corpus.head.0, &corpus.head.1);
     for (path, _) in &corpus.files {
-        let text = fs::read(dir.join(path)).and_then(|bytes| roost_bundle::text_of(&bytes));
-        add(path, &text.map_err(|why| Error::invalid(format!("{path} cannot be read: {why}")))?);
+        let unreadable = |why: std::io::Error| format!("{path} cannot be read: {why}");
+        // A failed read may succeed next time with the file unchanged, so the corpus must not be kept without it.
+        let bytes = fs::read(dir.join(path)).map_err(|why| Error::invalid(unreadable(why)))?;
+        match roost_bundle::text_of(&bytes) {
+            Ok(text) => add(path, &text),
+            Err(why) => left_out.push(unreadable(why)),
+        }
     }
-    Ok(passages)
+    Ok((passages, left_out))
+}
+
+/// What lies between blank lines and before headings, with the title of the heading that it starts with.
+fn paragraphs(text: &str) -> Vec<(Option<&str>, &str)> {
+    // Only a parser can tell a heading from a comment in a block of code.
+    let headings: BTreeSet<usize> = Parser::new(text)
+        .into_offset_iter()
+        .filter_map(|(event, place)| matches!(event, Event::Start(Tag::Heading { .. })).then_some(place.start))
+        .collect();
+    let (mut paragraphs, mut title, mut start, mut at) = (Vec::new(), None, 0, 0);
+    for line in text.split_inclusive('\n') {
+        let marked =
+            line.trim_start().strip_prefix('#').and_then(|rest| rest.trim_start_matches('#').strip_prefix([' ', '\t']));
+        let next_title = marked.filter(|_| headings.range(at..at + line.len()).next().is_some());
+        if next_title.is_some() || line.trim().is_empty() {
+            paragraphs.push((title, text[start..at].trim()));
+            (title, start) = (next_title, at);
+        }
+        at += line.len();
+    }
+    paragraphs.push((title, text[start..].trim()));
+    paragraphs.retain(|(_, paragraph)| !paragraph.is_empty());
+    paragraphs
 }
 
 /// At headings, else between paragraphs, else after a line, a sentence or a word. Each comes with its heading.
 fn cut(text: &str) -> Vec<(Arc<str>, String)> {
     let (mut pieces, mut heading, mut has_prose) = (Vec::<(Arc<str>, String)>::new(), Arc::<str>::from(""), false);
-    for mut rest in text.split("\n\n").map(str::trim) {
-        let title =
-            rest.lines().next().and_then(|line| line.strip_prefix('#')?.trim_start_matches('#').strip_prefix(' '));
+    for (title, mut rest) in paragraphs(text) {
         let mut starts_anew = title.is_some() && has_prose;
         has_prose = title.is_none() || rest.contains('\n');
         heading = title.map_or(heading, |title| format!("{:.200}", title.trim()).into());
