@@ -78,3 +78,16 @@ fn the_property_list_parses_and_keeps_odd_paths_whole() {
     };
     assert_eq!(plist, json!([fs::canonicalize(ROOSTD).unwrap(), home, path]));
 }
+
+#[test]
+fn the_note_of_a_service_is_read_with_a_byte_order_mark() {
+    let world = with_managers();
+    let name = world.json("service install --manager systemd")["name"].take();
+    let marked = format!("\u{feff}{}\r\n", world.read("home/service.json"));
+    let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [marked.into_bytes(), utf16] {
+        world.write("home/service.json", bytes);
+        assert_eq!(world.json("service status")["name"], name);
+    }
+    world.ok("service uninstall");
+}

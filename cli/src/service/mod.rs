@@ -113,7 +113,11 @@ impl Installed {
         let path = Self::path(home);
         match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            read => serde_json::from_slice(&read?).cannot(format_args!("read {}", path.display())),
+            read => {
+                let what = format!("read {}", path.display());
+                let text = caller::decode(&read.cannot(&what)?).cannot(&what)?;
+                serde_json::from_str(&text).cannot(what)
+            }
         }
     }
 
