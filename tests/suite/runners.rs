@@ -30,3 +30,23 @@ fn a_bad_setting_warns_or_fails_and_a_missing_program_leaves_no_mount() {
     assert_has(world.fails("run -d --acp -- no-such-agent"), "no-such-agent");
     assert_eq!(world.json("ps"), json!([]));
 }
+
+/// An ACP agent that answers `initialize`, and nothing after it.
+const IDLE_AGENT: &str = r#"read -r asked
+id=${asked#*\"id\":}
+echo "{\"jsonrpc\":\"2.0\",\"id\":${id%%[,\}]*},\"result\":{\"protocolVersion\":1}}"
+while read -r asked; do :; done"#;
+
+#[test]
+fn a_malformed_login_file_is_named_and_never_quoted() {
+    let mut world = World::new();
+    world.script("idle", IDLE_AGENT);
+    world.write("work/claude/.credentials.json", "{\n\"claudeAiOauth\": \"throw-away-token\"}");
+    world.write("user/.local/share/opencode/auth.json", "{\n\n  oops");
+    world.cwd = world.path("work");
+    world.set("CLAUDE_CONFIG_DIR", "claude");
+    world.ok("run -d --claude-usage-reporting on --openai-usage-reporting on --acp -- idle");
+    for said in [".credentials.json is malformed at line 2, column 35", "auth.json is malformed at line 3, column 3"] {
+        assert_lacks(wait_for_text(said, || world.ok("logs work")), "throw-away-token");
+    }
+}

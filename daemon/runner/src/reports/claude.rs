@@ -7,7 +7,7 @@ use roost_proto::{Plan, PlanWindow};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{fetch, has_expired, login_in};
+use super::{CredentialStore, fetch, has_expired, login_in, login_on_disk};
 use crate::site::Site;
 
 const URL: &str = "https://api.anthropic.com/api/oauth/usage";
@@ -15,7 +15,7 @@ const URL: &str = "https://api.anthropic.com/api/oauth/usage";
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Credentials {
-    claude_ai_oauth: Login,
+    claude_ai_oauth: Option<Login>,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +46,7 @@ struct Window {
     scope: Value,
 }
 
-async fn stored(site: &Site) -> Option<Vec<u8>> {
+async fn stored(site: &Site) -> Result<Option<Credentials>, String> {
     let custom = site.variable("CLAUDE_CONFIG_DIR");
     let suffix = custom.as_ref().map(|dir| {
         let digest = ring::digest::digest(&ring::digest::SHA256, dir.as_bytes());
@@ -56,18 +56,14 @@ async fn stored(site: &Site) -> Option<Vec<u8>> {
     {
         let found = site.command(Path::new(&command[0])).args(&command[1..]).kill_on_drop(true).output().await;
         if let Some(output) = found.ok().filter(|output| output.status.success()) {
-            return Some(output.stdout);
+            return login_in("the keychain's entry", &output.stdout).map(Some);
         }
     }
-    std::fs::read(site.path(super::login_file(super::CredentialStore::Claude, |name| site.variable(name))?)).ok()
+    login_on_disk(site, CredentialStore::Claude)
 }
 
 pub(super) async fn read(site: &Site) -> Result<Plan, String> {
-    let login = stored(site)
-        .await
-        .and_then(|bytes| login_in::<Credentials>(&bytes))
-        .ok_or("no login of Claude Code was found")?
-        .claude_ai_oauth;
+    let login = stored(site).await?.and_then(|all| all.claude_ai_oauth).ok_or("no login of Claude Code was found")?;
     if has_expired(login.expires_at) {
         return Err("the login has expired; Claude Code renews it when it is next used".into());
     }

@@ -3,7 +3,7 @@
 mod claude;
 mod openai;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{fmt::Display, io::ErrorKind, path::PathBuf, sync::Arc, time::Duration};
 
 use reqwest::{RequestBuilder, StatusCode};
 use roost_gateway::{integrations::web_url, rest::Answer};
@@ -96,9 +96,21 @@ async fn fetch<T: DeserializeOwned>(
     }
 }
 
-/// An error of the parser could quote a token.
-fn login_in<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    serde_json::from_str(&roost_bundle::text_of(bytes).ok()?).ok()
+/// `None` if there is no such file.
+fn login_on_disk<T: DeserializeOwned>(site: &Site, store: CredentialStore) -> Result<Option<T>, String> {
+    let Some(file) = login_file(store, |name| site.variable(name)).map(|file| site.path(file)) else { return Ok(None) };
+    match std::fs::read(&file) {
+        Ok(bytes) => login_in(file.display(), &bytes).map(Some),
+        Err(why) if why.kind() == ErrorKind::NotFound => Ok(None),
+        Err(why) => Err(format!("{} cannot be read: {why}", file.display())),
+    }
+}
+
+/// The parser's own words could quote a token, so only its position is passed on.
+fn login_in<T: DeserializeOwned>(source: impl Display, bytes: &[u8]) -> Result<T, String> {
+    let text = roost_bundle::text_of(bytes).map_err(|why| format!("{source} cannot be read: {why}"))?;
+    serde_json::from_str(&text)
+        .map_err(|why| format!("{source} is malformed at line {}, column {}", why.line(), why.column()))
 }
 
 fn has_expired(milliseconds: Option<f64>) -> bool {

@@ -3,14 +3,14 @@
 use roost_proto::{Plan, PlanWindow, Timestamp};
 use serde::Deserialize;
 
-use super::{fetch, has_expired, login_in};
+use super::{CredentialStore, fetch, has_expired, login_on_disk};
 use crate::{opencode::Client, site::Site};
 
 const URL: &str = "https://chatgpt.com/backend-api/wham/usage";
 
 #[derive(Deserialize)]
 struct File {
-    openai: Login,
+    openai: Option<Login>,
 }
 
 #[derive(Deserialize)]
@@ -63,17 +63,17 @@ struct Window {
     reset_at: Option<i64>,
 }
 
-async fn login(site: &Site, v2: Option<Client>) -> Option<Login> {
-    let Some(client) = v2 else {
-        let file = super::login_file(super::CredentialStore::OpenCode, |name| site.variable(name))?;
-        return Some(login_in::<File>(&std::fs::read(site.path(file)).ok()?)?.openai);
-    };
+async fn login_at(client: Client) -> Option<Login> {
     let mut all = client.get::<Credentials>("/credential", &[]).await.ok()?.data.into_iter();
     all.find(|credential| credential.integration == "openai" && credential.active).map(|credential| credential.value)
 }
 
 pub(super) async fn read(site: &Site, v2: Option<Client>) -> Result<Plan, String> {
-    let Login { access, expires, account, metadata } = login(site, v2).await.unwrap_or_default();
+    let login = match v2 {
+        Some(client) => login_at(client).await,
+        None => login_on_disk::<File>(site, CredentialStore::OpenCode)?.and_then(|file| file.openai),
+    };
+    let Login { access, expires, account, metadata } = login.unwrap_or_default();
     let (token, account) =
         (access.ok_or("OpenCode has no ChatGPT login")?, account.or(metadata.and_then(|more| more.account)));
     if has_expired(expires) {
