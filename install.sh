@@ -44,6 +44,11 @@ quote() {
     fi
 }
 
+# Copies text without the byte order mark and the carriage returns that Windows adds.
+plain() {
+    LC_ALL=C tr -d '\r' | LC_ALL=C sed "1s/^$(printf '\357\273\277')//"
+}
+
 parse() {
     from='' archive='' key='' version='' prefix=''
     while [ $# -gt 0 ]; do
@@ -84,6 +89,7 @@ parse() {
     fi
     if [ -n "$key" ]; then
         [ -n "$from$archive" ] || die "--key needs --from or --archive" "an unpacked archive has no signature"
+        key=$(printf '%s\n' "$key" | plain)
         matches "$key" 'MCowBQYDK2VwAyEA[A-Za-z0-9+/]{43}=' ||
             die "--key is not an Ed25519 public key" "give its one line of base64, which begins with MCow"
         openssl pkeyutl -help 2>&1 | grep -q -e -rawin ||
@@ -172,9 +178,16 @@ sha256() {
     fi
 }
 
+# The signature is of SHA256SUMS as it came, so what is read is a copy, `sums`.
+read_sums() {
+    [ "$(LC_ALL=C tr -cd '\000' <"$scratch/SHA256SUMS" | wc -c)" -eq 0 ] ||
+        die "SHA256SUMS is not UTF-8 text" "it may have been saved as UTF-16; take it as the release has it"
+    plain <"$scratch/SHA256SUMS" >"$scratch/sums"
+}
+
 # Sets `expected` to the checksum that is listed for the archive `name`.
 look_up() {
-    expected=$(name=$name awk '$2 == ENVIRON["name"] || $2 == "*" ENVIRON["name"] { print $1 }' "$scratch/SHA256SUMS")
+    expected=$(name=$name awk '$2 == ENVIRON["name"] || $2 == "*" ENVIRON["name"] { print tolower($1) }' "$scratch/sums")
     [ -n "$expected" ] || die "SHA256SUMS does not list $name" "$1"
 }
 
@@ -208,8 +221,9 @@ take_download() {
         fetch "$release/SHA256SUMS.sig" "$scratch/SHA256SUMS.sig" "this release is not signed"
         check_signature
     fi
+    read_sums
     if [ -z "$version" ]; then
-        version=$(sed -n "s/^[0-9a-f]* [ *]roost-\\(.*\\)-$target\\.tar\\.gz\$/\\1/p" "$scratch/SHA256SUMS")
+        version=$(sed -n "s/^[0-9a-fA-F]* [ *]roost-\\(.*\\)-$target\\.tar\\.gz\$/\\1/p" "$scratch/sums")
         [ -n "$version" ] ||
             die "the latest release has no archive for $target" "build it from source with cargo install"
         matches "$version" "$VERSION_PATTERN" ||
@@ -238,6 +252,7 @@ take_archive() {
         take "${beside}SHA256SUMS.sig" SHA256SUMS.sig "download it from the same release"
         check_signature
     fi
+    read_sums
     look_up "keep the archive's name, and take both files from one release"
     unpack
 }

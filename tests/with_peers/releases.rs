@@ -126,3 +126,28 @@ fn an_installed_release_upgrades_and_a_bad_one_changes_nothing() {
     assert_has(roost(&site, &format!("upgrade --to {VERSION}")).unwrap(), &format!("roost {VERSION} is running"));
     assert_eq!(site.world.path("my programs/bin").read_dir().unwrap().count(), 2);
 }
+
+#[test]
+#[ignore = "needs OpenSSL, curl and Python: run `make test-peers`"]
+fn a_list_and_a_key_that_were_saved_on_windows_are_read_or_named() {
+    let mut site = Location::new();
+    site.publish(VERSION, None);
+    let list = "site/latest/download/SHA256SUMS";
+    let sign = |bytes: Vec<u8>| {
+        site.world.write(list, bytes);
+        site.ok("openssl", &format!("pkeyutl -sign -rawin -inkey key.pem -in {list} -out {list}.sig"));
+    };
+    let original = site.world.read(list);
+    let (checksum, name) = original.trim_end().split_once(' ').unwrap();
+    let saved = format!("\u{feff}{} {name}\r\n", checksum.to_uppercase());
+    let from = format!("--from {} --key '{}\r'", site.url, site.key);
+    let install = || site.run(&script("install.sh"), &format!("{from} --prefix programs"));
+    sign(saved.clone().into_bytes());
+    assert_has(install().unwrap(), &format!("Installed roost {VERSION}"));
+
+    sign(saved.encode_utf16().flat_map(u16::to_le_bytes).collect());
+    let roost = site.world.path("programs/bin/roost").display().to_string();
+    for refused in [install(), site.run(&roost, &format!("upgrade {from}"))] {
+        assert_has(refused.unwrap_err(), "SHA256SUMS is not UTF-8");
+    }
+}

@@ -85,7 +85,14 @@ impl Location {
             Some(Listed { version, stem: stem.into(), checksum: checksum.into() })
         };
         let list = String::from_utf8_lossy(&list);
-        let fitting = list.lines().filter_map(listed).filter(|one| wanted.is_none_or(|wanted| *wanted == one.version));
+        if list.contains('\0') {
+            return Err(Failure::Upstream(format!("{}/{dir}/SHA256SUMS is not UTF-8 text", self.url)));
+        }
+        let fitting = list
+            .trim_start_matches('\u{feff}')
+            .lines()
+            .filter_map(listed)
+            .filter(|one| wanted.is_none_or(|wanted| *wanted == one.version));
         let none =
             || Failure::NotFound(format!("the release at {}/{dir} has no such archive for {}", self.url, target()));
         fitting.max_by_key(|one| one.version.clone()).ok_or_else(none)
