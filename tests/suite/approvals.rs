@@ -53,6 +53,30 @@ fn a_denial_reaches_the_caller_and_holds_until_the_request_expires() {
 }
 
 #[test]
+fn denying_several_takes_back_an_unspent_approval_among_them() {
+    let (world, upstream) = World::with_mail();
+    let (approved, pending) = (world.asks(&send("sam")), world.asks(&send("kim")));
+    world.as_owner(&format!("approvals approve {approved}"));
+    assert_eq!(column(&world.json(&format!("approvals deny {approved} {pending}")), "state"), ["denied"; 2]);
+    for to in ["sam", "kim"] {
+        assert_has(world.fails(&send(to)), "the owner denied this call");
+    }
+    assert_eq!(upstream.call_count(), 0);
+}
+
+#[test]
+fn several_requests_for_one_tool_can_be_approved_for_always_at_once() {
+    let (world, upstream) = World::with_mail();
+    let (first, second) = (world.asks(&send("sam")), world.asks(&send("kim")));
+    world.as_owner(&format!("approvals approve {first} {second} --always"));
+    assert_eq!(world.json("approvals list"), json!([]));
+    for to in ["sam", "kim", "lee"] {
+        world.ok(&send(to));
+    }
+    assert_eq!(upstream.call_count(), 3);
+}
+
+#[test]
 fn waiting_outlasts_the_daemon_and_ends_as_the_owner_decides() {
     let (world, upstream) = World::with_mail();
     let mut waiting = world.spawn(&format!("{} --wait -o json", send("sam")));
