@@ -79,8 +79,8 @@ fn a_durable_tool_sleeps_and_waits_across_kills_and_does_each_step_once() {
     let body = "const [began, lot] = [ctx.now(), ctx.random()];
         ctx.log('began');
         const [first] = await Promise.all([save(`a ${lot}`), save('b')]);
-        await ctx.sleepUntil(new Date(began + 1500));
-        await save(`c ${ctx.now() >= began + 1500}`);
+        await ctx.sleepUntil(new Date(began + 5000));
+        await save(`c ${ctx.now() >= began + 5000}`);
         const answer = await Promise.race([ctx.waitForApproval('Ship it?'), ctx.sleepUntil(began + 3_600_000)]);
         return { answer, isSame: first.key === `a ${lot}`, version: (await save('b')).version };";
     writing(&world, "ship", json!({}), body);

@@ -129,7 +129,7 @@ fn fetch_tells_where_a_redirect_led_and_drops_a_bodys_headers_with_the_body() {
 fn a_script_that_runs_away_harms_no_other() {
     let world = World::scripted();
     let cases = [
-        ("spin", "while (true) {}", "timed out after 300 ms"),
+        ("spin", "while (true) {}", "timed out after 1000 ms"),
         ("churn", "while (true) { try { await 0; } catch {} }", "timed out"),
         ("chain", "const again = () => Promise.resolve().then(again, again); await again();", "timed out"),
         ("pattern", "/^(a+)+$/.test('a'.repeat(60) + 'b');", "timed out"),
@@ -145,7 +145,11 @@ fn a_script_that_runs_away_harms_no_other() {
             "from a timer",
         ),
     ];
-    cases.iter().for_each(|(name, body, _)| world.handler(name, json!({"timeout": 300}), body));
+    for (name, body, said) in cases {
+        // One that is to fail in another way must not race a short timeout.
+        let fields = if said.starts_with("timed out") { json!({"timeout": 1000}) } else { json!({}) };
+        world.handler(name, fields, body);
+    }
     world.handler("hoard", json!({}), "const all = []; while (true) all.push(new Uint8Array(1 << 20).fill(1));");
     world.handler("held", json!({}), "ctx.log('spinning'); await new Promise((go) => setTimeout(go)); while (true) {}");
     world.handler("fine", json!({}), "return { ok: true };");
