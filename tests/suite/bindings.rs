@@ -10,11 +10,9 @@ fn in_agent() -> (World, Upstream) {
 
 fn connect(world: &World, name: &str) -> Value {
     let mut waiting = world.spawn(&format!("connections connect {name} --no-open --callback-port 0 --json"));
-    let said = waiting.wait_for("Waiting for the login").stderr();
-    let consent = Api::at(said.lines().nth(1).unwrap()).request("GET ").send().unwrap();
-    let callback = consent.headers()["location"].to_str().unwrap();
+    let callback = oauth::consent(&oauth::login_page(&waiting));
     assert!(callback.starts_with("http://127.0.0.1:") && callback.contains("/callback?"), "{callback}");
-    assert_has(Api::at(callback).request("GET ").send().unwrap().text().unwrap(), "is connected");
+    oauth::come_back(&callback);
     assert_eq!(waiting.finish(), Some(0), "{}", waiting.stderr());
     json_lines(&waiting.stdout())[0].take()
 }

@@ -5,11 +5,9 @@ use crate::support::{deploying::Shop, *};
 /// Logs in as a browser would, and returns what the command prints.
 pub fn connect(world: &World, arguments: &str, callback_at: impl Fn(&str) -> String) -> Value {
     let mut waiting = world.spawn(&format!("connections connect {arguments} --no-open --json"));
-    let said = waiting.wait_for("Waiting for the login").stderr();
-    let consent = Api::at(said.lines().nth(1).unwrap()).request("GET ").send().unwrap();
-    let callback = Api::at(&callback_at(consent.headers()["location"].to_str().unwrap()));
-    assert_has(callback.request("GET ").send().unwrap().text().unwrap(), "is connected");
-    assert_eq!(callback.send("GET ", Value::Null).0, 400, "a state works once");
+    let callback = callback_at(&oauth::consent(&oauth::login_page(&waiting)));
+    oauth::come_back(&callback);
+    assert_eq!(Api::at(&callback).send("GET ", Value::Null).0, 400, "a state works once");
     assert_eq!(waiting.finish(), Some(0), "{}", waiting.stderr());
     json_lines(&waiting.stdout())[0].take()
 }
@@ -90,7 +88,7 @@ fn a_managed_application_keeps_its_secret_and_the_hub_reaches_no_unlisted_addres
 
     team.hub.ok("hub start --allow-private ''");
     world.ok(&format!("connections add mail --mcp {url}/mcp --path a"));
-    world.fails("connections connect mail --path a");
+    assert_has(world.fails("connections connect mail --path a"), "is a private address");
     assert_eq!(world.json("connections disconnect auto")["revoked"], false);
     assert_eq!(upstream.state().registrations, 0);
 }

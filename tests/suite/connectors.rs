@@ -70,7 +70,7 @@ fn a_slack_thread_is_a_conversation_of_those_who_are_allowed() {
     send(said("message", "U2", "1.1", "More"));
     wait_until("all of it is posted", || team.outside.state().slack.thread("1.0")[1..].concat() == long.trim());
     assert_eq!(world.history(&world.latest_session()), ["is 1 < 2?", "Yes, <!channel> it is", "More", &long]);
-    team.hub.files("home").values().for_each(|bytes| assert_lacks(String::from_utf8_lossy(bytes), BOT_TOKEN));
+    team.hub.assert_no_file_holds(BOT_TOKEN);
 }
 
 #[test]

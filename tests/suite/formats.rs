@@ -86,7 +86,7 @@ fn signed_in(world: &World) -> (Api, String) {
     let hub = Api::at(text(&world.json("hub status")["url"]));
     let signed_in =
         hub.request("POST /v1/session").json(&json!({"email": ADMIN, "password": PASSWORD})).send().unwrap();
-    let hub = hub.with("cookie", signed_in.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap());
+    let hub = hub.with("cookie", &cookie_of(&signed_in));
     let org = format!("/v1/orgs/{}", text(&hub.get("/v1/orgs")[0]["id"]));
     (hub, org)
 }

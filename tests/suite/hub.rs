@@ -121,7 +121,10 @@ fn every_route_admits_only_the_roles_and_kinds_of_token_that_it_names() {
         let said =
             request.try_clone().unwrap().header("origin", "http://other.localhost").send().unwrap().text().unwrap();
         assert_eq!(said.contains("may not call this"), *need != Need::Nothing || route.starts_with("POST"), "{route}");
-        let said = request.send().unwrap().text().unwrap();
+        let response = request.send().unwrap();
+        let (status, said) = (response.status().as_u16(), response.text().unwrap());
+        // A 502 is not the hub's own failure: the runner is offline.
+        assert!(status < 500 || status == 502, "{route} by {}: {status} {said}", holder.label);
         let refusals = [
             "sign in, or send",
             "credential is unknown",
@@ -177,7 +180,7 @@ fn a_login_is_kept_for_its_own_hub_and_status_tells_a_bad_credential_from_a_hub_
     assert_eq!(world.json("logout --all")["endpoints"], json!([second.url]));
     Api::at(&team.url).bearing(&token).get("/v1/me");
     for home in [&world, &team.hub] {
-        home.files("home").values().for_each(|bytes| assert_lacks(String::from_utf8_lossy(bytes), &token));
+        home.assert_no_file_holds(&token);
     }
 }
 

@@ -269,13 +269,12 @@ impl Reader {
             let hub = Api::at(&self.world.env["HUB"]);
             let form = json!({"invitation": word_after(&self.world.read("screen"), "/join/"), "password": PASSWORD});
             let joined = hub.request("POST /v1/join").json(&form).send().unwrap();
-            let cookie = joined.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap();
-            hub.with("cookie", cookie).ok("POST /v1/device/decision", json!({"code": code, "allow": true}));
+            hub.with("cookie", &cookie_of(&joined))
+                .ok("POST /v1/device/decision", json!({"code": code, "allow": true}));
         } else if is("connections connect") || command.ends_with("--auth oauth") {
             let said = shell.wait_for("Waiting for the login").stderr();
             let url = said.split_whitespace().find(|word| word.contains("/authorize?")).unwrap();
-            let consent = Api::at(url).request("GET ").send().unwrap();
-            Api::at(consent.headers()["location"].to_str().unwrap()).request("GET ").send().unwrap();
+            Api::at(&oauth::consent(url)).request("GET ").send().unwrap();
         } else if is("tools call") && command.contains("--wait") {
             self.world.as_owner(&format!("approvals approve {}", self.world.pending()));
         }

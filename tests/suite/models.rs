@@ -2,12 +2,6 @@
 
 use crate::support::{team::*, *};
 
-fn provided() -> (Team, World) {
-    let (team, world) = (Team::new().with_models(), World::new());
-    team.log_in(&world);
-    (team, world)
-}
-
 fn set_rules(team: &Team, rules: Value) {
     team.admin.ok(&format!("PUT /v1/orgs/{}/models", team.org), rules);
 }
@@ -18,7 +12,7 @@ fn usage(team: &Team) -> Value {
 
 #[test]
 fn a_run_takes_the_gateway_or_its_own_key_by_the_rules() {
-    let (team, mut world) = provided();
+    let (team, mut world) = Team::with_member();
     set_rules(&team, json!({"default": "claude-team"}));
     team.hub.ok(&format!("hub users add {ADMIN} --org Bare --role admin"));
     let own = "http://127.0.0.1:1/v1";
@@ -75,7 +69,7 @@ fn a_run_takes_the_gateway_or_its_own_key_by_the_rules() {
 
 #[test]
 fn members_call_each_provider_without_its_key_until_their_access_ends() {
-    let (team, world) = provided();
+    let (team, world) = Team::with_member();
     for model in ["claude-a", "gemini-b", "gpt-c"] {
         world.dev(&format!("notes --model {model}"));
         assert_eq!((world.ok("chat hi"), team.hub.model.last().model), ("echo: hi\n".into(), model.into()));
@@ -99,7 +93,7 @@ fn members_call_each_provider_without_its_key_until_their_access_ends() {
     let said = world.fails("chat hi");
     assert!(said.contains("the organisation's key") && !said.contains("throw-away"), "{said}");
     for home in [&world, &team.hub] {
-        home.files("home").values().for_each(|bytes| assert_lacks(String::from_utf8_lossy(bytes), KEY));
+        home.assert_no_file_holds(KEY);
     }
     team.hub.model.script([Reply::text("Half done").held_by(&Gate::default())]);
     let body = json!({"contents": [{"role": "user", "parts": [{"text": "hi"}]}]});
@@ -113,7 +107,7 @@ fn members_call_each_provider_without_its_key_until_their_access_ends() {
 
 #[test]
 fn another_members_token_neither_gets_nor_replaces_the_logins_gateway_key() {
-    let (team, mut world) = provided();
+    let (team, mut world) = Team::with_member();
     team.hub.ok("hub users add bob@example.test");
     let (own, token) = (world.json("gateway")["key"].take(), team.token("bob@example.test", "cli"));
     assert_ne!(world.set("ROOST_TOKEN", &token).json("gateway")["key"], own);
@@ -127,7 +121,7 @@ fn another_members_token_neither_gets_nor_replaces_the_logins_gateway_key() {
 
 #[test]
 fn a_stream_passes_at_once_and_counts_against_the_quota_even_if_it_is_cut() {
-    let ((team, world), gate) = (provided(), Gate::default());
+    let ((team, world), gate) = (Team::with_member(), Gate::default());
     let keyed = Api::at(&team.url).bearing(text(&world.json("gateway")["key"]));
     let (line, long) = ("POST /gateway/openai/v1/chat/completions", "x".repeat(40_000));
     let body = |model: &str| json!({"model": model, "stream": true, "messages": [{"role": "user", "content": long}]});

@@ -198,10 +198,8 @@ fn only_variables_that_the_agent_names_are_saved_and_none_is_readable() {
     assert_eq!(column(&world.json("env list"), "name"), ["GEMINI_API_KEY", "HOME", "PATH", "TYPED"]);
     assert_has(world.fails("env unset NAMED"), "has no saved variable NAMED");
     assert_has(world.fails("env set 'A B=c'"), "cannot name a variable");
-    for bytes in world.files("home").values() {
-        assert_lacks(String::from_utf8_lossy(bytes), "-secret");
-        assert_lacks(String::from_utf8_lossy(bytes), KEY);
-    }
+    world.assert_no_file_holds("-secret");
+    world.assert_no_file_holds(KEY);
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 use crate::support::*;
 
-fn ap(world: &World, arguments: &str) -> Running {
+/// Runs a command under the name `ap`, which must exit with `code`.
+#[track_caller]
+fn ap(world: &World, arguments: &str, code: i32) -> Running {
     let mut ran = Running::start(&mut world.program(world.path("bin/ap"), arguments));
-    ran.finish();
+    assert_eq!(ran.finish(), Some(code), "ap {arguments}\n{}", ran.stderr());
     ran
 }
 
@@ -37,7 +39,7 @@ fn the_commands_reach_another_roost_and_its_key_goes_nowhere_else() {
     client.ok("integrations remove resend");
     assert_has(client.fails("integrations add mine --stdio -- sh"), "only from its catalog");
     assert_has(client.fails("tools deny --integration mail"), "whose rules are set there");
-    client.files("home").values().for_each(|bytes| assert_lacks(String::from_utf8_lossy(bytes), &key));
+    client.assert_no_file_holds(&key);
 
     client.set("AGENT_PORT_URL", &bystander.url).run("tools list");
     assert!(!bystander.state().received[0].headers.contains_key("x-api-key"));
@@ -82,22 +84,22 @@ fn under_the_name_ap_agentports_file_holds_until_roost_has_a_setting() {
     ] {
         agentport.state().answers.insert(line.into(), (status, body.to_string()));
     }
-    let listed = ap(&world, "tools list");
+    let listed = ap(&world, "tools list", 0);
     assert_eq!(
         serde_json::from_str::<Value>(&listed.stdout()).unwrap(),
         json!([{"integration": "a", "tool_name": "t", "description": "", "mode": "allow"}])
     );
     assert_has(listed.stderr(), "down: Upstream failure");
     assert_eq!(agentport.state().received[0].headers["x-api-key"], "ap_from_the_old_file");
-    assert_eq!(ap(&world, "tools call --integration a --tool t").stderr(), "It broke.\n");
-    assert_eq!(ap(&world, "tools call --integration b --tool t").stderr(), "args: not an object\n");
-    assert_has(ap(&world, "auth status").stdout(), "\"email\": null");
+    assert_eq!(ap(&world, "tools call --integration a --tool t", 1).stderr(), "It broke.\n");
+    assert_eq!(ap(&world, "tools call --integration b --tool t", 1).stderr(), "args: not an object\n");
+    assert_has(ap(&world, "auth status", 0).stdout(), "\"email\": null");
     assert_eq!(world.ok("tools list"), "", "roost itself is not redirected");
 
-    assert_eq!(ap(&world, "output toon").stdout(), "output_format: toon\n");
-    ap(&world, "auth logout");
+    assert_eq!(ap(&world, "output toon", 0).stdout(), "output_format: toon\n");
+    ap(&world, "auth logout", 0);
     assert_eq!(
-        ap(&world, "auth status").stdout(),
+        ap(&world, "auth status", 0).stdout(),
         format!("url: \"{}\"\nauth_mode: none\nemail: null\napi_key: \"\"\n", agentport.url)
     );
     assert_eq!(world.read("user/.config/agent-port/config.json"), format!("\u{feff}{config:#}"));
@@ -108,5 +110,5 @@ fn a_damaged_agentport_file_is_an_error_and_not_another_server() {
     let world = World::new();
     world.ok("aliases install bin");
     world.write("user/.config/agent-port/config.json", "{\"url\": ");
-    assert_has(ap(&world, "tools list").stderr(), "cannot read");
+    assert_has(ap(&world, "tools list", 1).stderr(), "cannot read");
 }

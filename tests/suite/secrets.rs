@@ -22,9 +22,8 @@ fn planted_secrets_are_in_no_output_page_file_export_or_argument_list() {
         found.push((command, ran.stdout + &ran.stderr));
     }
     let sign_in = json!({"email": ADMIN, "password": PASSWORD});
-    let cookie =
-        Api::at(&team.url).request("POST /v1/session").json(&sign_in).send().unwrap().headers()["set-cookie"].clone();
-    let browser = Api::at(&team.url).with("cookie", cookie.to_str().unwrap().split(';').next().unwrap());
+    let signed_in = Api::at(&team.url).request("POST /v1/session").json(&sign_in).send().unwrap();
+    let browser = Api::at(&team.url).with("cookie", &cookie_of(&signed_in));
     let (agent, trace) = (team.get("agents")[0]["id"].take(), world.json("traces")[0]["id"].take());
     fn gets<S>(routes: Vec<roost_api::http::Route<S>>) -> Vec<&'static str> {
         routes.into_iter().filter(|route| route.method == "GET").map(|route| route.path).collect()
@@ -71,14 +70,12 @@ fn planted_secrets_are_in_no_output_page_file_export_or_argument_list() {
     );
     found.push(("exported traces".into(), exports.concat()));
     found.push(("what models were sent".into(), format!("{:?}", world.model.seen())));
-    let own = |entry: &fs::DirEntry| {
-        fs::read(entry.path().join("environ")).is_ok_and(|all| lossy(&all).contains(world.root.to_str().unwrap()))
-    };
-    for process in fs::read_dir("/proc").into_iter().flatten().flatten().filter(own) {
-        found.extend(
-            ["cmdline", "environ"]
-                .map(|part| (part.into(), lossy(&fs::read(process.path().join(part)).unwrap_or_default()))),
-        );
+    let (daemon, environments) = (world.daemon_pid().unwrap(), world.environments());
+    assert!(environments.contains_key(&daemon) || !cfg!(target_os = "linux"), "the daemon's process was not found");
+    for (pid, environment) in environments {
+        let arguments = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        found.push((format!("the arguments of process {pid}"), lossy(&arguments)));
+        found.push((format!("the environment of process {pid}"), environment));
     }
 
     let spellings = lived

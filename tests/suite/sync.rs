@@ -2,19 +2,13 @@
 
 use crate::support::{team::*, *};
 
-fn logged_in() -> (Team, World) {
-    let (team, world) = (Team::new().with_models(), World::new());
-    team.log_in(&world);
-    (team, world)
-}
-
 fn titles(team: &Team, list: &str) -> Vec<Value> {
     column(&column(&team.get(list), "item").into(), "title")
 }
 
 #[test]
 fn what_goes_to_the_hub_follows_the_route_and_the_flags() {
-    let (team, world) = logged_in();
+    let (team, world) = Team::with_member();
     team.hub.ok(&format!("hub users add {ADMIN} --org Other --role admin"));
     let own = format!("--model m --base-url {}", world.model.url());
     world.write("notes/.env", format!("OPENAI_API_KEY={KEY}"));

@@ -44,14 +44,14 @@ fn a_browser_is_signed_in_at_the_runners_origin_by_a_ticket_that_works_once_and_
     let follow = |api: &Api, url: &str| {
         let path = &url[url.match_indices('/').nth(2).unwrap().0..];
         let response = api.request(&format!("GET {path}")).header("accept", "text/html").send().unwrap();
-        ["location", "set-cookie"]
-            .map(|name| response.headers().get(name).map(|value| value.to_str().unwrap().to_owned()))
+        let location = response.headers().get("location").map(|value| value.to_str().unwrap().to_owned());
+        [location, response.headers().contains_key("set-cookie").then(|| cookie_of(&response))]
     };
     let [open, _] = follow(&team.surface(), "http://x/health?a=1");
     let [enter, _] = follow(&hub, open.as_ref().unwrap());
     let [next, cookie] = follow(&team.surface(), enter.as_ref().unwrap());
     assert_eq!((next.unwrap(), follow(&team.surface(), &enter.unwrap())), ("/health?a=1".into(), [None, None]));
-    let cookie = cookie.unwrap().split(';').next().unwrap().to_owned();
+    let cookie = cookie.unwrap();
     let surface = team.surface().with("cookie", &cookie);
     assert_eq!(surface.get("/health")["status"], "ok");
 

@@ -80,6 +80,6 @@ impl World {
             "logs --daemon",
         ];
         shown.iter().for_each(|command| super::assert_lacks(self.ok(command), secret));
-        self.files("home").values().for_each(|bytes| super::assert_lacks(String::from_utf8_lossy(bytes), secret));
+        self.assert_no_file_holds(secret);
     }
 }

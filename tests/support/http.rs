@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, RequestBuilder, Response};
 use serde_json::Value;
 
 fn client() -> Client {
@@ -15,6 +15,12 @@ fn client() -> Client {
         .pool_max_idle_per_host(0)
         .build()
         .unwrap()
+}
+
+/// The Cookie header that a browser sends after this response.
+#[track_caller]
+pub fn cookie_of(response: &Response) -> String {
+    response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into()
 }
 
 pub struct Api {

@@ -58,7 +58,7 @@ impl Load {
 
     /// Its daemon is stopped, for the caller to start.
     pub fn new() -> Self {
-        let (world, upstream, console_port) = (World::scripted(), Upstream::start(), lasting_port());
+        let (world, upstream, console_port) = (World::scripted(), Upstream::start(), free_port());
         world.as_owner("owner set");
         world.loans();
         world.put("connections/api/spec.json", json!({"baseUrl": upstream.url}));
@@ -72,7 +72,7 @@ impl Load {
             world.console().ok("POST /api/owner/session", json!({ "passphrase": PASSPHRASE })),
         );
         let console = || Api::at(&format!("http://127.0.0.1:{console_port}"));
-        let agent = Api::at(text(&world.json(&format!("dev a -d --port {}", lasting_port()))["url"]));
+        let agent = Api::at(text(&world.json(&format!("dev a -d --port {}", free_port()))["url"]));
         let (keyed, owner) = (console().with("x-api-key", &key), console().bearing(text(&token["token"])));
         let (begun, edit, promises, sessions) = Default::default();
         let load = Self { world, upstream, agent, console_port, keyed, owner, begun, edit, promises, sessions };
@@ -225,13 +225,6 @@ impl Load {
         faults.extend(runs.filter(|run| !seen.insert(*run)).map(|run| format!("run twice: {run}")));
         faults
     }
-}
-
-/// A port below those that the system hands out, so that no other test is given it while the daemon is down.
-fn lasting_port() -> u16 {
-    static TAKEN: AtomicU64 = AtomicU64::new(0);
-    let next = || 10_000 + ((u64::from(std::process::id()) * 50 + TAKEN.fetch_add(1, SeqCst)) % 20_000) as u16;
-    std::iter::repeat_with(next).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
 /// A number from the environment, with which `make soak` makes a test run for longer.

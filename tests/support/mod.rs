@@ -17,8 +17,11 @@ pub mod tmux;
 mod world;
 
 use std::{
-    env,
+    env, mem,
+    net::{TcpListener, UdpSocket},
+    ops::Range,
     path::PathBuf,
+    sync::Mutex,
     thread,
     time::{Duration, Instant},
 };
@@ -28,7 +31,7 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     gateway::{PASSPHRASE, call},
-    http::Api,
+    http::{Api, cookie_of},
     process::{Running, signal},
     scripted::frame,
     world::{ROOST, ROOSTD, World},
@@ -97,7 +100,21 @@ pub fn peer(path: &str) -> PathBuf {
     PathBuf::from(env::var_os("ROOST_PEERS").expect("run this with `make test-peers`")).join(path)
 }
 
-/// A port that was free a moment ago.
+/// A port that no other test is given, even while nothing listens on it.
+///
+/// It is below those that the system hands out, in a block that this process has claimed. The claim is a UDP socket on
+/// the block's first port, which keeps other test processes out until this one ends.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    const BLOCK: u16 = 100;
+    static UNUSED: Mutex<Range<u16>> = Mutex::new(0..0);
+    let claim = |first: u16| Some((first, UdpSocket::bind(("127.0.0.1", first)).ok()?));
+    let mut unused = UNUSED.lock().unwrap();
+    loop {
+        if let Some(port) = unused.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()) {
+            return port;
+        }
+        let (first, socket) = (20_000..30_000).step_by(BLOCK.into()).find_map(claim).expect("a free block of ports");
+        mem::forget(socket);
+        *unused = first..first + BLOCK;
+    }
 }

@@ -1,15 +1,19 @@
-//! A program that runs while the test goes on.
+//! Programs that run while the test goes on.
 
 use std::{
+    collections::BTreeMap,
+    env, fs,
     io::{Read, Write},
-    process::{Child, Command, Stdio},
+    iter,
+    path::PathBuf,
+    process::{self, Child, Command, Stdio},
     sync::{Arc, Mutex},
     thread::{self, JoinHandle},
 };
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{eventually, wait_for_text};
+use super::{ROOST, ROOSTD, World, eventually, wait_for_text};
 
 pub struct Running {
     child: Child,
@@ -19,6 +23,37 @@ pub struct Running {
 
 pub fn signal(pid: u32, signal: Signal) {
     kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+}
+
+impl World {
+    /// The environments that name this world, by process id. There are none without `/proc`.
+    ///
+    /// Those of strangers are not read: a process, or an ancestor of it, must be this one, run a program under test or
+    /// a peer, or work in this world.
+    pub fn environments(&self) -> BTreeMap<u32, String> {
+        let programs =
+            [ROOST, ROOSTD].map(PathBuf::from).into_iter().chain(env::var_os("ROOST_PEERS").map(PathBuf::from));
+        let programs: Vec<_> = programs.filter_map(|path| path.canonicalize().ok()).collect();
+        let is_known = |pid: u32| {
+            let link = |name: &str| fs::read_link(format!("/proc/{pid}/{name}"));
+            pid == process::id()
+                || link("exe").is_ok_and(|exe| programs.iter().any(|program| exe.starts_with(program)))
+                || link("cwd").is_ok_and(|cwd| cwd.starts_with(&self.root))
+        };
+        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries
+            .filter_map(|entry| entry.file_name().to_str()?.parse::<u32>().ok())
+            .filter(|pid| iter::successors(Some(*pid), |pid| parent_of(*pid)).any(is_known))
+            .filter_map(|pid| Some((pid, fs::read(format!("/proc/{pid}/environ")).ok()?)))
+            .map(|(pid, bytes)| (pid, String::from_utf8_lossy(&bytes).into_owned()))
+            .filter(|(_, environment)| environment.contains(self.root.to_str().unwrap()))
+            .collect()
+    }
 }
 
 impl Running {

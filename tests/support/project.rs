@@ -62,14 +62,11 @@ impl Project {
     /// Those that were started in this world, but for roost's own.
     pub fn processes(&self) -> Vec<u32> {
         let home = format!("\0HOME={}\0", self.env["HOME"]);
-        let is_ours = |pid: &u32| {
-            let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-            format!("\0{}", String::from_utf8_lossy(&environment)).contains(&home)
+        let is_ours = |(pid, environment): &(u32, String)| {
+            format!("\0{environment}").contains(&home)
                 && fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| !name.starts_with("roost"))
         };
-        let pids =
-            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-        pids.filter(is_ours).collect()
+        self.environments().into_iter().filter(is_ours).map(|(pid, _)| pid).collect()
     }
 
     pub fn touch(&self, file: &str) -> Reply {

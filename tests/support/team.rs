@@ -6,7 +6,7 @@ use reqwest::blocking::RequestBuilder;
 use ring::hmac;
 
 pub use super::relays::{Wire, balancer};
-use super::{Api, Upstream, Value, World, json, text, wait_until};
+use super::{Api, Upstream, Value, World, cookie_of, json, text, wait_until};
 
 pub const ADMIN: &str = "ada@example.test";
 pub const PASSWORD: &str = "a long password";
@@ -78,6 +78,13 @@ impl Team {
         self
     }
 
+    /// With models, and a world that is logged in to it.
+    pub fn with_member() -> (Self, World) {
+        let (team, world) = (Self::new().with_models(), World::new());
+        team.log_in(&world);
+        (team, world)
+    }
+
     pub fn log_in(&self, world: &World) {
         world.ok(&format!("login --endpoint {} --token {}", self.url, self.token(ADMIN, "cli")));
     }
@@ -105,7 +112,7 @@ impl Team {
     pub fn join(&self, invitation: &str) -> String {
         let body = json!({"invitation": invitation.rsplit('/').next(), "password": PASSWORD});
         let response = Api::at(&self.url).request("POST /v1/join").json(&body).send().unwrap();
-        response.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().into()
+        cookie_of(&response)
     }
 
     /// The runner's own origin, with no credential.

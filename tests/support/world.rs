@@ -8,6 +8,9 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::PathBuf,
     process::{Command, Stdio},
+    sync::mpsc,
+    thread,
+    time::Duration,
 };
 
 use roost_mocks::{KEY, MockModel, Protocol};
@@ -19,6 +22,9 @@ use super::{Api, Running, eventually, signal, text, wait_until};
 
 pub const ROOST: &str = env!("CARGO_BIN_EXE_roost");
 pub const ROOSTD: &str = env!("CARGO_BIN_EXE_roostd");
+
+/// Far longer than any command takes, so that only one that hangs meets it.
+const LONGEST_COMMAND: Duration = Duration::from_mins(5);
 
 pub struct World {
     pub root: PathBuf,
@@ -151,9 +157,21 @@ impl World {
     pub fn piped(&self, arguments: &str, input: impl AsRef<[u8]>) -> Ran {
         let mut command = self.program(ROOST, arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        // A command that refuses its input stops reading it.
-        let _ = child.stdin.take().unwrap().write_all(input.as_ref());
-        let output = child.wait_with_output().unwrap();
+        let (pid, input) = (child.id(), input.as_ref().to_vec());
+        let (sender, ended) = mpsc::channel();
+        thread::spawn(move || {
+            // A command that refuses its input stops reading it.
+            let _ = child.stdin.take().unwrap().write_all(&input);
+            let _ = sender.send(child.wait_with_output());
+        });
+        let Ok(output) = ended.recv_timeout(LONGEST_COMMAND) else {
+            signal(pid, Signal::KILL);
+            let stderr = format!("roost {arguments} has not ended after {LONGEST_COMMAND:?}");
+            // Clean-up runs commands too, and a second panic would abort every test.
+            assert!(thread::panicking(), "{stderr}");
+            return Ran { code: -1, stdout: String::new(), stderr };
+        };
+        let output = output.unwrap();
         let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Ran { code: output.status.code().unwrap(), stdout, stderr }
     }
@@ -222,6 +240,16 @@ impl World {
         files.filter_map(|entry| Some((entry.path().to_owned(), fs::read(entry.path()).ok()?))).collect()
     }
 
+    /// Fails if any file of the home holds the secret.
+    #[track_caller]
+    pub fn assert_no_file_holds(&self, secret: &str) {
+        let files = self.files("home");
+        assert!(!files.is_empty(), "the home has no files");
+        for (path, bytes) in files {
+            assert!(!String::from_utf8_lossy(&bytes).contains(secret), "`{secret}` is in {}", path.display());
+        }
+    }
+
     /// The one file of the store that holds a session's events.
     pub fn log_of(&self, session: &str) -> PathBuf {
         self.files("home/store/logs").into_keys().find(|path| path.ends_with(format!("{session}.log"))).unwrap()
@@ -233,7 +261,7 @@ impl Drop for World {
         if let Some(pid) = self.daemon_pid().and_then(|pid| rustix::process::Pid::from_raw(pid.cast_signed())) {
             let _ = rustix::process::kill_process(pid, Signal::KILL);
         }
-        if !std::thread::panicking() {
+        if !thread::panicking() {
             assert_eq!(self.model.rejections(), [""; 0], "a provider would have refused a request");
         }
     }

@@ -134,7 +134,7 @@ fn credentials_outlive_the_machine_and_the_page_shows_its_plans() {
     assert!(!project.path("marker").exists());
     project.ok("rm work --yes");
     assert_eq!(project.read("marker"), "synced\n");
-    team.hub.files("home").values().for_each(|bytes| assert_lacks(String::from_utf8_lossy(bytes), "throw-away-"));
+    team.hub.assert_no_file_holds("throw-away-");
 
     project.write(path, "{}");
     project.start(flags);
