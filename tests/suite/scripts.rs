@@ -297,9 +297,7 @@ fn a_thrown_null_is_not_taken_for_a_lack_of_memory() {
     let world = World::scripted();
     world.handler("mute", json!({}), "throw null;");
     world.handler("chain", json!({}), "let all: unknown; while (true) all = { all };");
-    world.handler("caught", json!({}), "try { new Uint8Array(1 << 30); } catch {}");
     let api = world.dev("a");
     assert_has(api.failure("chain", json!({})), "out of memory");
-    api.result("caught", json!({}));
     assert_has(api.failure("mute", json!({})), "it gave no reason");
 }

@@ -99,13 +99,16 @@ impl Reader {
                 path.display()
             )));
         }
-        let mut source = BufReader::with_capacity(256 << 10, GzDecoder::new(file));
-        let header = line_of(&mut source).and_then(|line| {
+        let mut unpacked = GzDecoder::new(file);
+        // No further than the first line, so that damage beyond it is not taken for another kind of file.
+        let header = line_of(&mut BufReader::with_capacity(1, &mut unpacked)).and_then(|line| {
             let (format, time) = line.strip_prefix(MAGIC)?.strip_prefix(' ')?.split_once(' ')?;
             format.parse().ok().zip(time.parse().ok())
         });
         match header {
-            Some((format @ 1..=FORMAT, made_at)) => Ok(Self { source, format, made_at }),
+            Some((format @ 1..=FORMAT, made_at)) => {
+                Ok(Self { source: BufReader::with_capacity(256 << 10, unpacked), format, made_at })
+            }
             Some((found, _)) if found > FORMAT => Err(Error::NewerFormat { found }),
             _ => Err(Error::Backup(format!("{} is not a roost backup", path.display()))),
         }
