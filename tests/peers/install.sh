@@ -169,7 +169,8 @@ install_deny() {
 install_gguf() {
     local file=$1 repository=$2 revision=$3 converter=$4
     # The model is public, so the user's token and cache stay out of it.
-    HF_HOME=$scratch/hf HF_HUB_DISABLE_IMPLICIT_TOKEN=1 \
+    # The timeout is set since one of over 24 days, as "never", overflows in the client.
+    HF_HOME=$scratch/hf HF_HUB_DISABLE_IMPLICIT_TOKEN=1 HF_HUB_ETAG_TIMEOUT=1800 \
         HF_HUB_DISABLE_TELEMETRY=1 HF_HUB_DISABLE_UPDATE_CHECK=1 \
         "$peers/venv/bin/hf" download --quiet "$repository" \
         config.json model.safetensors tokenizer.json tokenizer_config.json \
