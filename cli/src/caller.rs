@@ -104,7 +104,18 @@ pub fn ask_secret(question: &str) -> Result<String> {
 
 /// On a terminal, it is asked for and not shown.
 pub fn read_secret(what: &str) -> Result<String> {
-    if is_attended() { ask_secret(what) } else { Ok(read_stdin()?.trim().to_owned()) }
+    let secret = if is_attended() { ask_secret(what)? } else { read_stdin()?.trim().to_owned() };
+    if secret.contains('\n') {
+        Err(Error::new("stdin holds several lines, and must hold only the secret"))
+    } else {
+        Ok(secret)
+    }
+}
+
+pub fn read_client_secret() -> Result<String> {
+    Some(read_secret("Client secret")?)
+        .filter(|secret| !secret.is_empty())
+        .ok_or_else(|| Error::new("stdin holds no secret"))
 }
 
 pub fn read_stdin() -> Result<String> {

@@ -169,3 +169,24 @@ fn a_scope_uses_no_login_but_its_own_or_one_for_all_scopes() {
     world.ok("connections remove crm --local");
     assert_eq!(world.json("connections list")["bindings"], json!([]));
 }
+
+#[test]
+fn an_applications_file_and_secret_are_refused_unless_they_are_just_that() {
+    let world = World::scripted();
+    let add = "connections add crm --path a --rest http://127.0.0.1:9 --auth oauth2";
+    for (application, said) in [
+        (json!({"installed": {"client_id": "c", "client_secret": "hush"}}), "holds a secret"),
+        (json!({"clientId": "c", "ClientSecret": "hush"}), "holds a secret"),
+        (json!([]), "has no `clientId`"),
+    ] {
+        world.write("o.json", application.to_string());
+        assert_has(world.fails(&format!("{add} --oauth o.json")), said);
+    }
+    world.ok(add);
+    let configure = "connections configure crm --path a --config o.json";
+    world.write("o.json", json!({"clientId": "c", "scope": ["mail"]}).to_string());
+    assert_has(world.fails(configure), "unknown field `scope`");
+    assert_has(world.piped(&format!("{configure} --secret-stdin"), "hush\nnote\n").stderr, "several lines");
+    let install = "integrations add mail --mcp http://127.0.0.1:9 --client-id c --client-credentials --client-secret -";
+    assert_has(world.piped(install, "\n").stderr, "stdin holds no secret");
+}

@@ -218,7 +218,7 @@ impl Add {
             _ => None,
         };
         let secret = |secret: String| {
-            if secret == "-" { caller::read_secret("Client secret") } else { Ok(secret) }
+            if secret == "-" { caller::read_client_secret() } else { Ok(secret) }
         };
         Ok(AddRequest {
             id: self.integration,

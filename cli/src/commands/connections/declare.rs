@@ -75,6 +75,17 @@ fn variable_name(text: &str) -> String {
     if name.starts_with(|c: char| c.is_ascii_digit()) { format!("_{name}") } else { name }
 }
 
+/// At any depth, since Google's file for a client has its fields one level down.
+fn holds_secret(value: &Value) -> bool {
+    match value {
+        Value::Object(fields) => {
+            fields.iter().any(|(name, value)| name.to_lowercase().contains("secret") || holds_secret(value))
+        }
+        Value::Array(items) => items.iter().any(holds_secret),
+        _ => false,
+    }
+}
+
 pub fn add(root: &Path, Args { name, rest, mcp, provider, auth, header, secret_name, oauth }: Args) -> Result<Value> {
     if let Some(taken) = find(root, &name)?.first() {
         return Err(Error::new(format!("{} exists already, and nothing was written", taken.display())));
@@ -126,12 +137,15 @@ pub fn add(root: &Path, Args { name, rest, mcp, provider, auth, header, secret_n
     if let Some(file) = oauth {
         let application: Value =
             serde_json::from_str(&files::read_text(&file)?).cannot(format_args!("read {}", file.display()))?;
-        if ["clientSecret", "client_secret"].iter().any(|field| application.get(field).is_some()) {
+        if holds_secret(&application) {
             return Err(Error::new(format!(
                 "{} holds a secret, which must not go into the agent's files",
                 file.display()
             ))
             .hint("take it out, and give it to `roost connections configure --secret-stdin`"));
+        }
+        if ["clientId", "client_id"].iter().all(|field| !application[field].is_string()) {
+            return Err(Error::new(format!("{} has no `clientId`", file.display())));
         }
         written.push(("oauth.json", application));
     }

@@ -135,10 +135,7 @@ pub async fn run(out: Output, Args { action, path, local, agent, hub }: Args) ->
         Action::Configure { which, config, grant, secret_stdin, managed } => {
             let config =
                 config.map(|file| files::read_text(&file)).transpose()?.map(|text| With::Config(Json { text }));
-            let secret = secret_stdin.then(|| caller::read_secret("Client secret")).transpose()?;
-            if secret.as_deref() == Some("") {
-                return Err(Error::new("stdin holds no secret"));
-            }
+            let secret = secret_stdin.then(caller::read_client_secret).transpose()?;
             let request = ConfigureRequest {
                 connection: Some(of(which)),
                 with: config.or(grant.map(With::Grant)).or(managed.map(With::Managed)),

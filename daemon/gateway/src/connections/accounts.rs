@@ -21,7 +21,7 @@ use crate::{
 
 /// An OAuth application, as oauth.json describes it.
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Application {
     #[serde(alias = "client_id")]
     client_id: String,

@@ -32,7 +32,11 @@ fn signed(pem: &[u8], grant: &Grant) -> jsonwebtoken::errors::Result<String> {
 impl Resource<'_> {
     pub(super) async fn exchange_assertion(&self, pem: &str, grant: &Grant) -> Result<OAuthTokenResponse> {
         let assertion = signed(pem.as_bytes(), grant).map_err(|_| {
-            Failure::Invalid("the client key is not an unencrypted RSA or PKCS #8 P-256 private key in PEM".into())
+            Failure::Invalid(
+                "the client key is not an unencrypted RSA or PKCS #8 P-256 private key in PEM; \
+                 `openssl pkey -in FILE` converts one"
+                    .into(),
+            )
         })?;
         let (url, scope) = (web_url(&grant.metadata.token_endpoint)?, grant.scopes.join(" "));
         let mut form = vec![
