@@ -28,7 +28,9 @@ pub trait Subject: Sync {
 }
 
 pub fn client() -> Result<Client> {
-    Ok(Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(120)).build()?)
+    // OpenCode v1 closes a connection that has been idle for a few seconds, perhaps just as it is used again.
+    let builder = Client::builder().pool_idle_timeout(Duration::from_secs(2));
+    Ok(builder.no_proxy().tls_certs_only([]).timeout(Duration::from_secs(120)).build()?)
 }
 
 pub fn async_client() -> Result<reqwest::Client> {
