@@ -1,13 +1,20 @@
-//! mimalloc for small blocks, on which glibc spends a sixth of a busy daemon's time, and the system for large ones.
+//! mimalloc, since glibc takes a sixth of a busy daemon's time, but the system for sled's large blocks.
 //!
 //! sled sets up 22 MB of zeroed tables that it never uses. Those stay untouched only if the compiler sees that they come
-//! from `malloc`, and can ask for `calloc` in its place. The memory rows of `make bench` show whether it does.
+//! from `malloc`, and can ask for `calloc` in its place. The memory rows of `make bench` show whether it does. Its
+//! buffers go there too, and so are given back when freed. All of these are powers of two in size. A large message
+//! seldom is, and would take twice as long if each copy of it had to be mapped afresh.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
 use mimalloc::MiMalloc;
 
 pub(crate) const LARGE_BYTES: usize = 512 << 10;
+
+#[inline(always)]
+fn is_the_systems(bytes: usize) -> bool {
+    bytes >= LARGE_BYTES && bytes.is_power_of_two()
+}
 
 struct BySize;
 
@@ -16,7 +23,7 @@ static ALLOCATOR: BySize = BySize;
 
 macro_rules! by_size {
     ($bytes:expr, $($call:tt)*) => {
-        if $bytes < LARGE_BYTES { MiMalloc.$($call)* } else { System.$($call)* }
+        if is_the_systems($bytes) { System.$($call)* } else { MiMalloc.$($call)* }
     };
 }
 
@@ -41,7 +48,7 @@ unsafe impl GlobalAlloc for BySize {
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
         unsafe {
-            if (layout.size() < LARGE_BYTES) == (bytes < LARGE_BYTES) {
+            if is_the_systems(layout.size()) == is_the_systems(bytes) {
                 return by_size!(bytes, realloc(block, layout, bytes));
             }
             let moved = self.alloc(Layout::from_size_align_unchecked(bytes, layout.align()));
