@@ -1,6 +1,6 @@
 //! `make bench`: roost beside its peers and beside the floor, against mocks that answer at once.
 //!
-//! Every measurement checks the answer that it timed.
+//! A measurement checks the answer that it timed; docs/performance.md names the few that cannot.
 
 mod agents;
 mod evals;
