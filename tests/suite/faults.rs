@@ -15,7 +15,7 @@ pub fn limit(world: &World, what: Resource, most: u64) -> impl FnOnce() + use<> 
 }
 
 #[test]
-fn a_write_that_fails_inside_sled_is_undone_and_later_ones_work() {
+fn a_write_that_fails_is_refused_whole_and_later_ones_work() {
     let (world, api) = World::mounted();
     let write = |slug: &str| api.send("POST /api/stores/notes", json!({ "slug": slug }));
     assert_eq!(write("before").0, 201);

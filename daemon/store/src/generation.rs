@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use crate::{Error, Result, files, redo::Redo, writer::Writes};
+use crate::{Error, Key, Result, files, redo::Redo, writer::Writes};
 
 pub(crate) const FIRST: &str = "records";
 /// The file that names the generation in use, once that is not the first.
@@ -15,7 +15,7 @@ const CURRENT: &str = "CURRENT";
 /// sled drops what it cannot read and opens all the same, so the count of commits is kept outside of it too.
 const COMMITS: &str = "COMMITS";
 /// The key of that count in sled. Every other key starts with a table's name.
-const COUNT: &[u8] = &[0];
+pub(crate) const COUNT: &[u8] = &[0];
 
 pub(crate) struct Generation {
     pub db: sled::Db,
@@ -31,7 +31,7 @@ fn commits_in(db: &sled::Db) -> Result<u64> {
 
 impl Generation {
     /// With the commits that a crash has kept from sled.
-    pub fn open(store: &Path) -> Result<(Self, Redo)> {
+    pub fn open(store: &Path) -> Result<(Self, Redo, Writes)> {
         let read = |name: &str| files::if_found(fs::read_to_string(store.join(name)));
         let name = read(CURRENT)?.map_or(FIRST.into(), |name| name.trim().to_owned());
         let expected: u64 = read(COMMITS)?.and_then(|text| text.trim().parse().ok()).unwrap_or(0);
@@ -49,15 +49,13 @@ impl Generation {
         } else if redo.commits < redo.highest {
             redo.cut()?;
         }
-        if !missed.is_empty() {
-            this.apply(&missed, redo.commits)?;
-        }
+
         for entry in fs::read_dir(store)?.flatten() {
             if entry.file_name().to_str().is_some_and(|other| other.starts_with(FIRST) && other != name) {
                 fs::remove_dir_all(entry.path())?;
             }
         }
-        Ok((this, redo))
+        Ok((this, redo, missed))
     }
 
     fn at(store: &Path, name: &str) -> Result<Self> {
@@ -82,19 +80,16 @@ impl Generation {
         self.file.metadata().map_or(0, |found| found.len())
     }
 
-    pub fn entries(&self, after: Option<&[u8]>) -> sled::Iter {
-        self.db.range::<&[u8], _>((std::ops::Bound::Excluded(after.unwrap_or(COUNT)), std::ops::Bound::Unbounded))
+    /// Returns the value that it replaces. The write must be in the [`Redo`] already.
+    pub fn set(&self, key: &Key, value: Option<&[u8]>) -> Result<Option<sled::IVec>> {
+        Ok(match value {
+            Some(value) => self.db.insert(key.as_bytes(), value)?,
+            None => self.db.remove(key.as_bytes())?,
+        })
     }
 
-    /// The writes must be in the [`Redo`] already, since sled may keep a part of them. The count goes in last, and the
-    /// witness is never synced, so both can lag but not lead.
-    pub fn apply(&self, writes: &Writes, commits: u64) -> Result<()> {
-        for (key, value) in writes {
-            match value {
-                Some(value) => self.db.insert(key.as_bytes(), &value[..])?,
-                None => self.db.remove(key.as_bytes())?,
-            };
-        }
+    /// This comes after their writes, and the witness is never synced, so both counts can lag but not lead.
+    pub fn set_commits(&self, commits: u64) -> Result<()> {
         self.db.insert(COUNT, &commits.to_be_bytes())?;
         let _ = self.witness.write_all_at(format!("{commits:20}\n").as_bytes(), 0);
         Ok(())
@@ -105,15 +100,15 @@ impl Generation {
         Ok(self.file.sync_data()?)
     }
 
-    /// A copy with `writes` applied, which is the one in use once this returns.
-    pub fn successor(&self, store: &Path, writes: &Writes, commits: u64) -> Result<Self> {
+    /// A copy, which is the one in use once this returns.
+    pub fn successor(&self, store: &Path) -> Result<Self> {
         let name = format!("{FIRST}.{}", files::random_id(8));
         let copying = || {
             let next = Self::at(store, &name)?;
             for entry in self.db.iter() {
                 entry.and_then(|(key, value)| next.db.insert(key, value))?;
             }
-            next.apply(writes, commits)?;
+
             next.sync()?;
             files::sync_dir(store).map(|()| next).map_err(Error::from)
         };

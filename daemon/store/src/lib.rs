@@ -12,6 +12,7 @@ mod files;
 mod format;
 mod generation;
 mod key;
+mod layers;
 mod lease;
 mod log;
 mod memory;
@@ -141,7 +142,7 @@ impl Store {
 
     pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
         let bytes = match &self.place {
-            Place::Disk(disk) => disk.records.get(key.as_bytes())?,
+            Place::Disk(disk) => disk.records.get(key)?,
             Place::Memory(memory) => memory.get(key),
             Place::Postgres(database) => database.get(key).await?,
         };

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     Batch, Key, Page, Range, Result, decode,
+    range::directed,
     writer::{Watchers, Writes, stage},
 };
 
@@ -26,7 +27,8 @@ impl Memory {
 
     pub fn range<T: DeserializeOwned>(&self, range: &Range) -> Result<Page<T>> {
         let records = self.records.lock();
-        range.page(records.range(range.bounds()).map(Ok), |key, bytes| Ok((key.clone(), decode(bytes)?)))
+        let entries = directed(records.range(range.bounds()), range.is_reversed);
+        range.page(entries.map(|(key, bytes)| Ok((key.clone(), bytes))), |bytes| decode(bytes))
     }
 
     pub fn keys(&self, prefix: &Key) -> Vec<Key> {

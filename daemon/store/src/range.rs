@@ -39,25 +39,21 @@ impl Range {
         }
     }
 
-    /// The first page of the entries within its bounds.
-    pub(crate) fn page<K, V, T>(
+    /// The first page of the entries within its bounds, which come in its direction.
+    pub(crate) fn page<V, T>(
         &self,
-        mut entries: impl DoubleEndedIterator<Item = Result<(K, V)>>,
-        read: impl Fn(K, V) -> Result<(Key, T)>,
+        entries: impl Iterator<Item = Result<(Key, V)>>,
+        read: impl Fn(V) -> Result<T>,
     ) -> Result<Page<T>> {
-        let (mut items, mut keys) = (Vec::new(), Vec::new());
-        while let Some((key, value)) =
-            if self.is_reversed { entries.next_back() } else { entries.next() }.transpose()?
-        {
-            let (key, item) = read(key, value)?;
-            items.push(item);
-            keys.push(key);
-            if items.len() == self.limit {
-                return Ok(Page { items, next: Some(Self { after: keys.last().cloned(), ..self.clone() }), keys });
-            }
-        }
-        Ok(Page { items, keys, next: None })
+        let decoded = entries.take(self.limit).map(|entry| entry.and_then(|(key, value)| Ok((key, read(value)?))));
+        let (keys, items): (Vec<_>, Vec<_>) = decoded.collect::<Result<_>>()?;
+        let next = (items.len() == self.limit).then(|| Self { after: keys.last().cloned(), ..self.clone() });
+        Ok(Page { items, keys, next })
     }
+}
+
+pub(crate) fn directed<T>(mut items: impl DoubleEndedIterator<Item = T>, is_reversed: bool) -> impl Iterator<Item = T> {
+    std::iter::from_fn(move || if is_reversed { items.next_back() } else { items.next() })
 }
 
 pub struct Page<T> {

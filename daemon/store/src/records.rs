@@ -1,15 +1,21 @@
 //! Records in sled, with the large ones in files beside it.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{
+    borrow::Cow,
+    ops::Bound,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use serde::de::DeserializeOwned;
 
 use crate::{
     Error, Key, Page, Range, Result,
     blob::Blobs,
     decode, files,
-    generation::Generation,
+    generation::{COUNT, Generation},
+    layers::Layers,
     redo::Redo,
     volume::{Item, Volume},
     writer::Writes,
@@ -25,9 +31,12 @@ const SPILLED: u8 = b'@';
 /// copying costs no more than a constant for each deleted byte.
 const WORTH_COMPACTING: u64 = 256 << 10;
 
+/// How long a commit may wait to be handed to sled.
+const GATHERING: Duration = Duration::from_millis(250);
+
 pub(crate) struct Records {
     /// Held for writing while a commit goes in, so that no reader sees a part of one.
-    current: RwLock<Generation>,
+    current: RwLock<Layers>,
     large: Blobs,
     volume: Arc<Volume>,
     writing: Mutex<Writing>,
@@ -35,28 +44,32 @@ pub(crate) struct Records {
 
 struct Writing {
     redo: Redo,
+    /// When the recent commits are to be handed to sled.
+    due: Option<Instant>,
     /// The size of sled's file when it was last synced.
     synced_bytes: u64,
     /// How far the records have shrunk from their largest size in this generation.
     shrunk: u64,
-    /// Set while sled has failed and is not yet replaced, to what takes back any commit that it failed in.
-    undo: Option<Writes>,
+    /// sled has failed, and is not yet replaced.
+    has_failed: bool,
 }
 
 impl Records {
     pub fn open(volume: Arc<Volume>) -> Result<Self> {
-        let ((current, redo), large) = (Generation::open(&volume.dir)?, Blobs::new(volume.dir.join("values")));
-        let writing = Writing { redo, synced_bytes: 0, shrunk: 0, undo: None }.into();
-        Ok(Self { current: current.into(), large, volume, writing })
+        let (sled, redo, recent) = Generation::open(&volume.dir)?;
+        let due = (!recent.is_empty()).then(|| Instant::now() + GATHERING);
+        let writing = Writing { redo, due, synced_bytes: 0, shrunk: 0, has_failed: false }.into();
+        let large = Blobs::new(volume.dir.join("values"));
+        Ok(Self { current: Layers { recent, sled }.into(), large, volume, writing })
     }
 
-    fn current(&self) -> parking_lot::RwLockReadGuard<'_, Generation> {
+    fn current(&self) -> RwLockReadGuard<'_, Layers> {
         self.current.read()
     }
 
-    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+    pub fn get(&self, key: &Key) -> Result<Option<Vec<u8>>> {
         let current = self.current();
-        current.db.get(key)?.map(|stored| self.resolve(&stored).map(Cow::into_owned)).transpose()
+        current.get(key)?.map(|stored| self.resolve(&stored).map(Cow::into_owned)).transpose()
     }
 
     /// The value that a stored one stands for. Its file stays for as long as `current` is held.
@@ -67,33 +80,23 @@ impl Records {
     }
 
     pub fn range<T: DeserializeOwned>(&self, range: &Range) -> Result<Page<T>> {
-        let ((start, end), current) = (range.bounds(), self.current());
-        let entries =
-            current.db.range::<&[u8], _>((start.as_ref().map(Key::as_bytes), end.as_ref().map(Key::as_bytes)));
-        range.page(entries.map(|entry| Ok(entry?)), |key, stored| {
-            Ok((Key::from_bytes(&key), decode(&self.resolve(&stored)?)?))
-        })
+        let current = self.current();
+        range.page(current.entries(range.bounds(), range.is_reversed), |stored| decode(&self.resolve(&stored)?))
     }
 
     pub fn keys(&self, prefix: &Key, limit: usize) -> Result<Vec<Key>> {
-        self.current()
-            .db
-            .scan_prefix(prefix.as_bytes())
-            .keys()
-            .take(limit)
-            .map(|key| Ok(Key::from_bytes(&key?)))
-            .collect()
+        let current = self.current();
+        current.entries(Range::new(prefix.clone()).bounds(), false).take(limit).map(|entry| Ok(entry?.0)).collect()
     }
 
     /// Every record in order, each as it is when it is reached.
     pub fn each(&self, mut visit: impl FnMut(Key, Result<Vec<u8>>) -> Result<()>) -> Result<()> {
-        let mut reached = None::<sled::IVec>;
+        let mut reached = Key::from_bytes(COUNT);
         loop {
-            let page: Vec<_> =
-                self.current().entries(reached.as_deref()).take(Range::PAGE).collect::<sled::Result<_>>()?;
-            if page.is_empty() {
-                return Ok(());
-            }
+            let rest = (Bound::Excluded(reached), Bound::Unbounded);
+            let page: Vec<_> = self.current().entries(rest, false).take(Range::PAGE).collect::<Result<_>>()?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            reached = last.clone();
             for (key, stored) in page {
                 let value = if spilled_name(&stored).is_some() {
                     self.get(&key).transpose()
@@ -101,9 +104,8 @@ impl Records {
                     Some(Ok(stored.to_vec()))
                 };
                 if let Some(value) = value {
-                    visit(Key::from_bytes(&key), value)?;
+                    visit(key, value)?;
                 }
-                reached = Some(key);
             }
         }
     }
@@ -114,88 +116,107 @@ impl Records {
         let frees_space = writes.values().filter(|value| value.is_none()).count() * 2 > writes.len();
         self.volume.make_room(added as u64, frees_space)?;
         let mut writing = self.writing.lock();
-        if let Some(undo) = writing.undo.clone() {
-            self.renew(&mut writing, &undo)?;
+        if writing.has_failed {
+            self.renew(&mut writing)?;
         }
-        let (mut after, mut before, mut shrunk) = (Writes::new(), Writes::new(), writing.shrunk as i64);
-        for (key, value) in writes {
-            let stored = match value {
-                Some(value) if value.len() > MAX_INLINE => {
-                    let name = files::random_id(26);
-                    self.large.put(&name, value)?;
-                    Some([&[SPILLED], name.as_bytes()].concat())
-                }
-                value => value.clone(),
-            };
-            let old = self.current().db.get(key.as_bytes())?.map(|old| old.to_vec());
-            let size =
-                |value: &Option<Vec<u8>>| value.as_ref().map_or(0, |value| (key.as_bytes().len() + value.len()) as i64);
-            shrunk += size(&old) - size(&stored);
-            before.insert(key.clone(), old);
-            after.insert(key.clone(), stored);
+        let mut stored = writes.clone();
+        for value in stored.values_mut().flatten().filter(|value| value.len() > MAX_INLINE) {
+            let name = files::random_id(26);
+            self.large.put(&name, value)?;
+            *value = [&[SPILLED], name.as_bytes()].concat();
         }
         let committing = || {
-            writing.redo.append(&after)?;
-            writing.shrunk = shrunk.max(0) as u64;
-            let (mut current, commits) = (self.current.write(), writing.redo.commits);
-            if current.apply(&after, commits).is_ok() {
-                return Ok(());
-            }
-            let next = current.successor(&self.volume.dir, &after, commits);
-            next.map(|next| self.switch(&mut current, next, &mut writing)).inspect_err(|_| {
-                // Should this fail too, a crash brings back all of the commit, and never a part.
-                let _ = writing.redo.append(&before);
-                writing.undo = Some(before.clone());
-            })
+            writing.redo.append(&stored)?;
+            let recent = &mut self.current.write().recent;
+            Result::Ok(Vec::from_iter(stored.into_iter().filter_map(|(key, value)| recent.insert(key, value)?)))
         };
-        self.volume.change(|| writes.keys().cloned().map(Item::Record), committing)?;
-        for name in before.values().flatten().filter_map(|stored| spilled_name(stored)) {
-            if let Err(error) = self.large.delete(name) {
-                tracing::warn!("a replaced value's file, {name}, was left behind: {error}");
-            }
-        }
+        let replaced = self.volume.change(|| writes.keys().cloned().map(Item::Record), committing)?;
+        replaced.iter().for_each(|stored| self.delete_file_of(stored));
+        let latest = Instant::now() + if frees_space { Duration::ZERO } else { GATHERING };
+        writing.due = Some(writing.due.unwrap_or(latest).min(latest));
         Ok(())
     }
 
-    /// What can wait until a write has been acknowledged.
-    pub fn tidy(&self) {
+    fn delete_file_of(&self, stored: &[u8]) {
+        if let Some(name) = spilled_name(stored)
+            && let Err(error) = self.large.delete(name)
+        {
+            tracing::warn!("a replaced value's file, {name}, was left behind: {error}");
+        }
+    }
+
+    /// How long [`Self::tidy`] can wait, unless there is a write.
+    pub fn patience(&self) -> Duration {
+        self.writing.lock().due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()))
+    }
+
+    /// What can wait until a write has been acknowledged. Nothing is put off if it `is_last`.
+    pub fn tidy(&self, is_last: bool) {
         let mut writing = self.writing.lock();
-        // sled reuses space once the pages in it are written elsewhere, which at the file's end takes a sync to hold.
-        if writing.undo.is_none() && (writing.redo.is_full() || self.current().bytes() > writing.synced_bytes) {
-            match self.current().sync() {
-                Ok(()) if writing.redo.is_full() => writing.redo.start_over(),
-                Ok(()) => {}
-                Err(_) => writing.undo = Some(Writes::new()),
-            }
-            writing.synced_bytes = self.current().bytes();
+        let is_due = writing.due.take_if(|due| is_last || *due <= Instant::now()).is_some();
+        if !writing.has_failed
+            && let Err(error) = self.update_sled(&mut writing, is_due)
+        {
+            tracing::warn!("the records are copied afresh, since a write has failed: {error}");
+            // If this fails too, the next write says so.
+            let _ = self.renew(&mut writing);
         }
         self.compact(&mut writing);
     }
 
+    fn update_sled(&self, writing: &mut Writing, is_due: bool) -> Result<()> {
+        let is_full = writing.redo.is_full();
+        if is_due || is_full {
+            self.hand_over(writing)?;
+        }
+        let sled = &self.current().sled;
+        // sled reuses space once the pages in it are written elsewhere, which at the file's end takes a sync to hold.
+        if is_full || sled.bytes() > writing.synced_bytes {
+            sled.sync()?;
+            writing.synced_bytes = sled.bytes();
+        }
+        if is_full {
+            writing.redo.start_over();
+        }
+        Ok(())
+    }
+
+    /// Moves the recent commits into sled, while readers go on.
+    fn hand_over(&self, writing: &mut Writing) -> Result<()> {
+        let (current, mut shrunk) = (self.current(), writing.shrunk as i64);
+        for (key, new) in &current.recent {
+            let (old, new) = (current.sled.set(key, new.as_deref())?, new.as_deref());
+            let size = |value: Option<&[u8]>| value.map_or(0, |value| (key.as_bytes().len() + value.len()) as i64);
+            shrunk += size(old.as_deref()) - size(new);
+            // After a crash, sled may have had the new one already.
+            old.filter(|old| Some(&old[..]) != new).inspect(|old| self.delete_file_of(old));
+        }
+        current.sled.set_commits(writing.redo.commits)?;
+        drop(current);
+        self.current.write().recent.clear();
+        (writing.shrunk, writing.due) = (shrunk.max(0) as u64, None);
+        Ok(())
+    }
+
     /// Gives deleted records' space back to the file system, if that is worth it and there is room to.
     fn compact(&self, writing: &mut Writing) {
-        if writing.shrunk > WORTH_COMPACTING && writing.shrunk * 16 > self.current().bytes() {
+        if writing.shrunk > WORTH_COMPACTING && writing.shrunk * 16 > self.current().sled.bytes() {
             writing.shrunk = 0;
-            let (bytes, undo) = (self.current().bytes(), writing.undo.clone().unwrap_or_default());
-            let room = self.volume.make_room(bytes, false).map_err(Error::from);
-            if let Err(error) = room.and_then(|()| self.renew(writing, &undo)) {
+            let room = self.volume.make_room(self.current().sled.bytes(), false).map_err(Error::from);
+            if let Err(error) = room.and_then(|()| self.renew(writing)) {
                 tracing::warn!("the records are not compacted: {error}");
             }
         }
     }
 
-    fn renew(&self, writing: &mut Writing, undo: &Writes) -> Result<()> {
+    fn renew(&self, writing: &mut Writing) -> Result<()> {
         // After a failure it is not known which generation the next start would open, so no write may follow.
-        writing.undo.get_or_insert_default();
-        let next = self.current().successor(&self.volume.dir, undo, writing.redo.commits)?;
-        self.switch(&mut self.current.write(), next, writing);
+        writing.has_failed = true;
+        let next = self.current().sled.successor(&self.volume.dir)?;
+        let former = std::mem::replace(&mut self.current.write().sled, next);
+        former.discard(&self.volume.dir);
+        (writing.synced_bytes, writing.shrunk, writing.has_failed) = (0, 0, false);
         Ok(())
-    }
-
-    fn switch(&self, current: &mut Generation, next: Generation, writing: &mut Writing) {
-        std::mem::replace(current, next).discard(&self.volume.dir);
-        (writing.synced_bytes, writing.shrunk, writing.undo) = (0, 0, None);
-        writing.redo.start_over();
     }
 }
 

@@ -31,6 +31,21 @@ async fn a_large_value_is_a_file_that_goes_with_its_record() {
 }
 
 #[tokio::test]
+async fn a_large_value_that_sled_has_goes_with_its_record_too_and_one_that_is_replayed_stays() {
+    let (dir, store) = open();
+    let put = async |store: Store, letter: &str| {
+        store.commit(Batch::new().put(key("big"), &letter.repeat(50_000))).await.unwrap();
+    };
+    put(store, "a").await;
+    put(Store::open(dir.path()).unwrap(), "b").await;
+    // As a crash leaves it between a commit's writes and its count.
+    sled::open(dir.path().join("records")).unwrap().insert(generation::COUNT, &1_u64.to_be_bytes()).unwrap();
+    drop(Store::open(dir.path()).unwrap());
+    assert_eq!(Store::open(dir.path()).unwrap().get(&key("big")).await.unwrap(), Some("b".repeat(50_000)));
+    assert_eq!(fs::read_dir(dir.path().join("values")).unwrap().count(), 1);
+}
+
+#[tokio::test]
 async fn a_crash_while_sled_writes_its_snapshot_loses_nothing() {
     let (dir, store) = open();
     store.commit(Batch::new().put(key("a"), &1)).await.unwrap();
@@ -155,6 +170,39 @@ proptest! {
         let key = |parts: &[String]| parts.iter().fold(Key::new("t"), |key, part| key.text(part));
         prop_assert_eq!(key(&a).cmp(&key(&b)), a.cmp(&b));
         prop_assert_eq!(key(&a).as_bytes().starts_with(key(&b).as_bytes()), a.starts_with(&b));
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(2), cases: 32, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn records_read_the_same_whichever_of_them_sled_has_been_handed(
+        commits in prop::collection::vec((prop::collection::btree_map(0..12_u64, any::<Option<u8>>(), 1..6), any::<bool>()), 1..10),
+        limit in 1..6_usize,
+    ) {
+        let (dir, memory) = (TempDir::new().unwrap(), Memory::default());
+        let records = Records::open(Volume::open(dir.path()).unwrap().into()).unwrap();
+        for (changes, is_handed_over) in commits {
+            let writes = changes.iter().map(|(n, value)| (key("n").descending(*n), value.as_ref().map(encode))).collect();
+            records.write(&writes).unwrap();
+            let change = |batch: Batch, (key, value): (_, Option<_>)| batch.change(key, value.map_or(batch::Change::Delete, batch::Change::Put));
+            memory.commit(writes.into_iter().fold(Batch::new(), change)).unwrap();
+            if is_handed_over {
+                records.tidy(true);
+            }
+            for first in [Range::new(key("n")).limit(limit), Range::new(key("n")).limit(limit).reversed()] {
+                let mut next = Some(first);
+                while let Some(range) = next {
+                    let (found, wanted) = (records.range::<u8>(&range).unwrap(), memory.range::<u8>(&range).unwrap());
+                    prop_assert_eq!((found.keys, found.items), (wanted.keys, wanted.items));
+                    next = found.next;
+                }
+            }
+            for key in (0..12).map(|n| key("n").descending(n)) {
+                prop_assert_eq!(records.get(&key).unwrap(), memory.get(&key));
+            }
+        }
     }
 }
 

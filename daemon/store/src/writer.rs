@@ -1,13 +1,21 @@
 //! Group commit: one thread takes every waiting batch, and syncs once for all of them.
 
-use std::{collections::BTreeMap, io, iter, sync::Arc, thread};
+use std::{
+    collections::BTreeMap,
+    io, iter,
+    sync::{
+        Arc,
+        mpsc::{self, RecvTimeoutError},
+    },
+    thread,
+};
 
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 
 use crate::{Batch, Error, Key, Result, batch::Change, records::Records};
 
-const QUEUE: usize = 1024;
+const LARGEST_GROUP: usize = 1024;
 
 type Request = (Batch, oneshot::Sender<Result<()>>);
 pub(crate) type Writes = BTreeMap<Key, Option<Vec<u8>>>;
@@ -25,14 +33,23 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn spawn(records: Arc<Records>) -> io::Result<Self> {
-        let (queue, mut requests) = mpsc::channel(QUEUE);
+        let (queue, requests) = mpsc::channel();
         let watchers = Watchers::default();
         let to_signal = watchers.clone();
         let thread = thread::Builder::new().name("store-writer".into()).spawn(move || {
-            while let Some(first) = requests.blocking_recv() {
-                let waiting = iter::from_fn(|| requests.try_recv().ok());
-                commit_group(&records, &to_signal, iter::once(first).chain(waiting).take(QUEUE));
-                records.tidy();
+            loop {
+                match requests.recv_timeout(records.patience()) {
+                    Ok(first) => {
+                        commit_group(
+                            &records,
+                            &to_signal,
+                            iter::once(first).chain(requests.try_iter()).take(LARGEST_GROUP),
+                        );
+                    }
+                    Err(RecvTimeoutError::Timeout) => {}
+                    Err(RecvTimeoutError::Disconnected) => return records.tidy(true),
+                }
+                records.tidy(false);
             }
         })?;
         Ok(Self { queue, watchers, _thread: JoinOnDrop(Some(thread)) })
@@ -41,7 +58,7 @@ impl Writer {
     pub async fn commit(&self, batch: Batch) -> Result<()> {
         let stopped = || io::Error::other("the store's writer has stopped");
         let (done, result) = oneshot::channel();
-        self.queue.send((batch, done)).await.map_err(|_| stopped())?;
+        self.queue.send((batch, done)).map_err(|_| stopped())?;
         result.await.map_err(|_| stopped())?
     }
 }
@@ -71,7 +88,7 @@ impl Watchers {
 fn commit_group(records: &Records, watchers: &Watchers, requests: impl Iterator<Item = Request>) {
     let mut writes = Writes::new();
     let outcomes: Vec<_> =
-        requests.map(|(batch, done)| (stage(|key| records.get(key.as_bytes()), &mut writes, batch), done)).collect();
+        requests.map(|(batch, done)| (stage(|key| records.get(key), &mut writes, batch), done)).collect();
     let written = if writes.is_empty() { Ok(()) } else { records.write(&writes) };
     for (outcome, done) in outcomes {
         let failure = written.as_ref().err().map(|error| match error {

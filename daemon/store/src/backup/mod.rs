@@ -64,7 +64,7 @@ impl Parts {
         let (mut records, mut handles) = (Vec::new(), Vec::new());
         for item in touched {
             match &item {
-                Item::Record(key) => records.push((self.records.get(key.as_bytes())?, item)),
+                Item::Record(key) => records.push((self.records.get(key)?, item)),
                 // It was deleted and made again, and what is in it now follows.
                 Item::File(path) if dir.join(path).is_dir() => handles.push((None, item)),
                 Item::File(path) => handles.push((opened(&dir.join(path))?, item)),

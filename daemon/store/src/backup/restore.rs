@@ -53,7 +53,7 @@ fn unpack(reader: Reader, dir: &Path) -> Result<(Store, Option<Vec<u8>>)> {
                 writes.insert(key, value);
                 if is_large || writes.len() == WRITES_AT_ONCE {
                     records.write(&std::mem::take(&mut writes))?;
-                    records.tidy();
+                    records.tidy(false);
                 }
             }
         }
@@ -136,7 +136,7 @@ impl Unpacked {
         }
         let records = &self.store.disk()?.records;
         let copy = |batch: Batch, key: &Key| {
-            let value = records.get(key.as_bytes())?.map_or(Change::Delete, Change::Put);
+            let value = records.get(key)?.map_or(Change::Delete, Change::Put);
             Result::Ok(batch.change(key.clone(), value))
         };
         let mut keys = records.keys(&prefix, usize::MAX)?;

@@ -141,9 +141,7 @@ impl Postgres {
     }
 
     pub async fn range<T: DeserializeOwned>(&self, range: &Range) -> Result<Page<T>> {
-        let mut entries = self.entries(range).await?;
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        range.page(entries.into_iter().map(Ok), |key, bytes| Ok((key, decode(&bytes)?)))
+        range.page(self.entries(range).await?.into_iter().map(Ok), |bytes| decode(&bytes))
     }
 
     pub async fn keys(&self, prefix: &Key) -> Result<Vec<Key>> {
