@@ -110,6 +110,30 @@ fn opencode_v2_outlasts_its_own_crash_and_the_daemons() {
 
 #[test]
 #[ignore = "needs OpenCode"]
+fn messages_that_wait_are_each_answered_in_turn_and_a_refused_one_says_why() {
+    for version in ["v1", "v2"] {
+        let project = Project::new(version);
+        let api = Api::at(text(&project.start("")["url"]));
+        let words: Vec<_> = (0..12).map(|number| [format!("ask {number}"), format!("answer {number}")]).collect();
+        project.model.script(words.iter().map(|[_, answer]| Reply::text(answer)));
+        let mut session = Value::Null;
+        for [question, _] in &words {
+            session =
+                api.ok("POST /sessions/messages", json!({"message": question, "session_id": session}))["session_id"]
+                    .take();
+        }
+        wait_until("all are answered", || project.json("sessions list")[0]["state"] != "running");
+        let mut answers = project.history(text(&session));
+        answers.retain(|said| !text(said).starts_with("ask"));
+        assert_eq!(answers, Vec::from_iter(words.iter().map(|[_, answer]| answer.as_str())), "{version}");
+        assert_eq!(project.model.answered(), words.len());
+        assert_has(project.fails("chat --agent nobody hello"), "nobody");
+        project.stop();
+    }
+}
+
+#[test]
+#[ignore = "needs OpenCode"]
 fn an_acp_agent_outlasts_its_own_crash_and_the_daemons() {
     let project = Project::new("v1");
     project.ok("run -d --acp -- opencode acp");

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     asking::{Reply, Request},
+    events::Answered,
     history::{Message, Session},
     v1, v2,
 };
@@ -103,8 +104,12 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Answer> {
+        self.send_patiently(request.timeout(DEADLINE)).await
+    }
+
+    async fn send_patiently(&self, request: RequestBuilder) -> Result<Answer> {
         let unreached = |why| Error::new(ErrorKind::Stopped, format!("OpenCode is not reached: {why}"));
-        let answer = Answer::up_to(MAX_REPLY_BYTES, request.timeout(DEADLINE)).await.map_err(unreached)?;
+        let answer = Answer::up_to(MAX_REPLY_BYTES, request).await.map_err(unreached)?;
         if answer.status.is_success() {
             return Ok(answer);
         }
@@ -118,9 +123,13 @@ impl Client {
         read(&self.send(self.request(Method::GET, path, query)).await?)
     }
 
-    async fn post(&self, path: &str, mut body: Value) -> Result<Answer> {
+    fn posting(&self, path: &str, mut body: Value) -> RequestBuilder {
         body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        self.send(self.request(Method::POST, path, &[]).json(&body)).await
+        self.request(Method::POST, path, &[]).json(&body)
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Result<Answer> {
+        self.send(self.posting(path, body)).await
     }
 
     /// Each version answers the other's path with a web page, so only the body tells them apart.
@@ -226,8 +235,9 @@ impl Client {
         Ok(states.into_iter().filter(|(_, state)| state["type"] != "idle").map(|(id, _)| id).collect())
     }
 
-    /// With its ids fixed, a message that is sent twice is taken once.
-    pub(super) async fn prompt(&self, session: &str, id: &str, turn: &Outside<'_>) -> Result<()> {
+    /// With its ids fixed, a message that is sent twice is taken once. v2 replies once it has the message. v1 replies
+    /// with the turn's last step, sooner than its events tell of that, and goes on if the request is dropped.
+    pub(super) async fn prompt(&self, session: &str, id: &str, turn: &Outside<'_>) -> Result<Option<Answered>> {
         let urls = turn
             .images
             .iter()
@@ -240,11 +250,9 @@ impl Client {
                     .map(|((mime, url), number)| json!({"id": part(number), "type": "file", "mime": mime, "url": url}));
                 let parts: Value =
                     [json!({"id": part(0), "type": "text", "text": turn.text})].into_iter().chain(files).collect();
-                self.post(
-                    &format!("/session/{session}/prompt_async"),
-                    json!({"messageID": id, "agent": turn.agent, "parts": parts}),
-                )
-                .await?
+                let body = json!({"messageID": id, "agent": turn.agent, "parts": parts});
+                let answer = self.send_patiently(self.posting(&format!("/session/{session}/message"), body)).await?;
+                Ok(read::<v1::Message>(&answer).ok().map(Into::into))
             }
             Major::V2 => {
                 if let Some(agent) = turn.agent {
@@ -255,10 +263,10 @@ impl Client {
                     &format!("/session/{session}/prompt"),
                     json!({"id": id, "text": turn.text, "files": files, "delivery": "queue"}),
                 )
-                .await?
+                .await
+                .map(|_| None)
             }
-        };
-        Ok(())
+        }
     }
 
     pub(super) async fn abort(&self, session: &str) -> Result<()> {

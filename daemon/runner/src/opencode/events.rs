@@ -48,12 +48,18 @@ pub(super) enum Signal {
     /// Some text is whole.
     Written,
     Changed,
-    /// A step without calls has ended in good order. It is the answer to the user's message with this id.
-    Answered(String, Box<Message>),
+    /// A step without calls has ended in good order.
+    Answered(Answered),
     Requests,
     Retrying(String),
     Failed(Ending),
     Idle,
+}
+
+pub(super) struct Answered {
+    /// The id of the user's message.
+    pub asked: String,
+    pub step: Box<Message>,
 }
 
 impl OpenCode {

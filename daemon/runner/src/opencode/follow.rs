@@ -2,10 +2,13 @@
 
 use std::{collections::HashSet, pin::pin, time::Duration};
 
-use futures_util::TryStreamExt;
+use futures_util::{
+    FutureExt, TryStreamExt,
+    future::{self, BoxFuture},
+};
 use roost_runtime::{
     Error, ErrorKind,
-    engine::{Outside, Pieces},
+    engine::{Major, Outside, Pieces},
     sessions::{Ending, Reason},
 };
 use tokio::{sync::mpsc, time::Instant};
@@ -14,7 +17,7 @@ use super::{
     OpenCode,
     asking::Desk,
     client::{Client, Result, is_outage},
-    events::Signal,
+    events::{Answered, Signal},
     history::{self, Message},
 };
 
@@ -62,6 +65,8 @@ struct Follower<'a> {
     is_answered: bool,
     desk: Desk,
     failure: Option<Ending>,
+    /// v1's reply to a message that it fails at. An event may say better why.
+    refusal: Option<Ending>,
     idle_since: Option<Instant>,
     /// When it was handed over on this connection.
     delivered: Option<Instant>,
@@ -82,6 +87,7 @@ pub(super) async fn answer<'a>(engine: &'a OpenCode, turn: &'a Outside<'a>) -> R
         is_answered: false,
         desk: Desk::default(),
         failure: None,
+        refusal: None,
         idle_since: None,
         delivered: None,
         is_aborting: false,
@@ -113,18 +119,24 @@ impl Follower<'_> {
         }
         let (client, signals) = self.engine.subscribe(&self.session).await;
         (self.streaming, self.delivered, self.idle_since) = (None, None, None);
+        let (session, message, mut reply) = (self.session.clone(), self.message.clone(), future::pending().boxed());
         if is_fresh || self.turn.mirrored.is_none() && self.read(&client).await?.is_none() {
-            client.prompt(&self.session, &self.message, self.turn).await?;
+            reply = client.prompt(&session, &message, self.turn).fuse().boxed();
             self.delivered = Some(Instant::now());
         } else if let Some(concluded) = self.look(&client, false).await? {
             return Ok(Some(concluded));
         } else {
             self.desk.update(&client, &self.session, self.turn).await?;
         }
-        self.follow(&client, signals).await
+        self.follow(&client, signals, reply).await
     }
 
-    async fn follow(&mut self, client: &Client, mut signals: mpsc::UnboundedReceiver<Signal>) -> Result<Conclusion> {
+    async fn follow(
+        &mut self,
+        client: &Client,
+        mut signals: mpsc::UnboundedReceiver<Signal>,
+        mut reply: BoxFuture<'_, Result<Option<Answered>>>,
+    ) -> Result<Conclusion> {
         let (turn, outlives) = (self.turn, self.engine.outlives_mount());
         // The last step, if the signal before has brought all of it.
         let mut answer: Option<Message> = None;
@@ -132,6 +144,17 @@ impl Follower<'_> {
             let patience = if self.is_aborting || self.idle_since.is_some() { LOOK_SOON } else { LOOK_EVERY };
             let signal = tokio::select! {
                 signal = signals.recv() => Some(signal.ok_or_else(|| Error::new(ErrorKind::Stopped, "OpenCode's events have stopped"))?),
+                replied = &mut reply => match replied {
+                    Ok(answered) => match answered.and_then(|answered| self.last_step(answered)) {
+                        Some(step) => return Ok(Some((self.pieces_of(&[step], true), Ending::COMPLETED))),
+                        None => continue,
+                    },
+                    Err(why) if client.major == Major::V1 && matches!(why.kind, ErrorKind::Invalid) => {
+                        (self.refusal, self.delivered) = (Some(why.into()), None);
+                        None
+                    }
+                    Err(why) => return Err(why),
+                },
                 decided = self.desk.decided(turn), if !self.desk.is_empty() => {
                     self.desk.pass_on(client, turn, decided?).await?;
                     continue;
@@ -170,16 +193,7 @@ impl Follower<'_> {
                     }
                     continue;
                 }
-                Some(Signal::Answered(asked, step)) => {
-                    self.is_answered = true;
-                    let is_all = asked == self.message && self.streaming.as_ref() == Some(&step.id) && !self.is_behind;
-                    answer = Some(*step).filter(|step| {
-                        let ending = history::stated_ending(std::slice::from_ref(step));
-                        is_all
-                            && self.failure.is_none()
-                            && ending.is_some_and(|ending| ending.reason == Reason::Completed)
-                    });
-                }
+                Some(Signal::Answered(answered)) => (self.is_answered, answer) = (true, self.last_step(answered)),
                 Some(Signal::Written) if !self.is_behind => continue,
                 Some(Signal::Written | Signal::Changed) => self.copy(client).await?,
                 Some(Signal::Requests) => {
@@ -201,6 +215,13 @@ impl Follower<'_> {
                 }
             }
         }
+    }
+
+    /// The step, if it completes this turn and all before it is in the log.
+    fn last_step(&self, Answered { asked, step }: Answered) -> Option<Message> {
+        let is_all = asked == self.message && self.streaming.as_ref() == Some(&step.id) && !self.is_behind;
+        let ending = history::stated_ending(std::slice::from_ref(&step))?;
+        (is_all && self.failure.is_none() && ending.reason == Reason::Completed).then_some(*step)
     }
 
     /// The turn's messages from the anchor on, and whether another turn follows. `None` if the anchor is not there.
@@ -253,10 +274,10 @@ impl Follower<'_> {
         if !is_over && client.busy().await?.contains(&self.session) {
             self.idle_since = None;
         } else if !is_over {
-            // It may have ended between the two requests.
-            read = self.read(client).await?;
             let has_steps =
                 read.as_ref().is_some_and(|(messages, _)| messages.iter().any(|message| message.step().is_some()));
+            // It may have ended between the two requests, or have begun only after them.
+            read = self.read(client).await?;
             let is_unstored = read.is_none() && self.delivered.is_some_and(|at| at.elapsed() < STORING);
             self.idle_since = (!is_unstored).then(|| self.idle_since.unwrap_or_else(Instant::now));
             is_over = has_steps
@@ -269,7 +290,7 @@ impl Follower<'_> {
         if !is_over {
             return self.turn.record(pieces).await.map(|()| None);
         }
-        let unstated = if is_followed { Some(Ending::COMPLETED) } else { self.failure.take() };
+        let unstated = if is_followed { Some(Ending::COMPLETED) } else { self.failure.take().or(self.refusal.take()) };
         Ok(Some((pieces, history::stated_ending(&messages).or(unstated).unwrap_or_else(|| history::ending(&messages)))))
     }
 }

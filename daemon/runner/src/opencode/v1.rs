@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     asking::{Field, Request, Wish},
-    events::{News, Signal},
+    events::{Answered, News, Signal},
     history::{self, Body, Step, Time, Tokens, ending_of, time},
 };
 
@@ -161,6 +161,12 @@ impl From<Message> for history::Message {
     }
 }
 
+impl From<Message> for Answered {
+    fn from(message: Message) -> Self {
+        Self { asked: message.info.parent.clone(), step: Box::new(message.into()) }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Source {
@@ -277,9 +283,7 @@ impl Decoder {
             }
             "message.updated" if info.role == "assistant" && info.time.completed.is_some() => {
                 match (self.steps.remove(&info.id), info.finish.as_deref()) {
-                    (Some(parts), Some("stop")) => {
-                        Signal::Answered(info.parent.clone(), Box::new(Message { info, parts }.into()))
-                    }
+                    (Some(parts), Some("stop")) => Signal::Answered(Message { info, parts }.into()),
                     // It can be announced twice.
                     (None, Some("stop")) => return None,
                     _ => Signal::Changed,

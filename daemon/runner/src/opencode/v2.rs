@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     asking::{Field, Request, Wish},
-    events::{News, Signal},
+    events::{Answered, News, Signal},
     history::{self, Body, Step, Time, Tokens, ending_of, time},
 };
 
@@ -300,10 +300,8 @@ impl Decoder {
             "session.step.ended" => match step.take().filter(|step| step.id == message && finish == "stop") {
                 Some(step) => {
                     let time = Time { completed: Some(created), ..step.time };
-                    Signal::Answered(
-                        asked.clone(),
-                        Box::new(Message { time, finish: Some(finish), tokens, cost, ..step }.into()),
-                    )
+                    let step = Box::new(Message { time, finish: Some(finish), tokens, cost, ..step }.into());
+                    Signal::Answered(Answered { asked: asked.clone(), step })
                 }
                 None => Signal::Changed,
             },
