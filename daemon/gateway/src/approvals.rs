@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::{
-    Call, Caller, Failure, Gateway, Management, Result, Target, Verified, digest_of, secrets,
+    Call, Caller, Failure, Management, Result, Target, Verified, digest_of, secrets,
     settings::{Notice, Preferences},
 };
 
@@ -102,7 +102,7 @@ impl Approval {
     }
 
     /// Fails unless this verdict can be given now.
-    fn admit(&self, verdict: &Verdict) -> Result<()> {
+    pub(crate) fn admit(&self, verdict: &Verdict) -> Result<()> {
         let it = |why: &str| format!("request {} {why}", self.id);
         match (self.state(), verdict) {
             (State::Pending, Verdict::Always(_)) if !self.can_always() => {
@@ -146,11 +146,13 @@ pub struct Approvals {
     settings: Arc<Preferences>,
     /// Held from reading a request to writing it.
     changing: Mutex<()>,
+    /// Held by a person's decision, so that none comes between those of a batch.
+    pub(crate) deciding: Mutex<()>,
 }
 
 impl Approvals {
     pub(crate) fn new(store: Store, vault: Vault, settings: Arc<Preferences>) -> Self {
-        Self { store, vault, settings, changing: Mutex::default() }
+        Self { store, vault, settings, changing: Mutex::default(), deciding: Mutex::default() }
     }
 
     pub fn url(&self, id: &str) -> String {
@@ -369,31 +371,6 @@ impl Approvals {
             let pause = pending.iter().map(|approval| until(approval.expires_at)).min().unwrap_or(Duration::MAX);
             Ok(Some((pending, (changes, this, pause))))
         })
-    }
-}
-
-impl Gateway {
-    /// Decides all of the requests or, if one of them cannot take the verdict, none.
-    pub async fn decide_all(self: &Arc<Self>, ids: &[String], verdict: Verdict, by: Caller) -> Result<Vec<Approval>> {
-        let mut whole_ids = Vec::new();
-        for id in ids {
-            let approval = self.approvals.get(id).await?;
-            approval.admit(&verdict).map_err(|why| match ids {
-                [_] => why,
-                _ => Failure::Conflict(format!("nothing was decided, since {why}")),
-            })?;
-            if !whole_ids.contains(&approval.id) {
-                whole_ids.push(approval.id);
-            }
-        }
-        let mut decided = Vec::new();
-        for id in whole_ids {
-            let approval = self.approvals.get(&id).await?;
-            // Allowing a tool for an earlier request has approved the others that wait for it.
-            let is_settled = approval.always && matches!(verdict, Verdict::Always(_));
-            decided.push(if is_settled { approval } else { self.decide(&id, verdict.clone(), by.clone()).await? });
-        }
-        Ok(decided)
     }
 }
 

@@ -9,6 +9,7 @@ pub mod audit;
 mod call;
 pub mod catalog;
 pub mod connections;
+mod decisions;
 pub mod factors;
 mod failure;
 pub mod integrations;
@@ -32,13 +33,13 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use roost_store::{Store, Vault};
 
 use crate::{
-    approvals::{Approval, Approvals, Verdict},
+    approvals::Approvals,
     audit::{Audit, Outcome},
     integrations::{Integrations, Registry},
     keyring::Keyring,
     keys::Keys,
     owner::Owner,
-    policy::{Mode, Rule},
+    policy::Rule,
     settings::Preferences,
 };
 pub use crate::{
@@ -89,40 +90,6 @@ impl Gateway {
         gateway.into()
     }
 
-    /// Decides a pending request. `by` says from where, for the audit log.
-    pub async fn decide(self: &Arc<Self>, id: &str, verdict: Verdict, by: Caller) -> Result<Approval> {
-        let (gateway, id) = (self.clone(), id.to_owned());
-        detached(async move {
-            let approval = gateway.approvals.get(&id).await?;
-            let arguments = gateway.approvals.shown_arguments(&approval).await?;
-            let allow = async {
-                let Verdict::Always(owner) = &verdict else { return Ok(()) };
-                let installation = gateway.integrations.get(&approval.integration)?;
-                installation.allow_as_approved(&approval.tool, &approval.digest, owner).await
-            };
-            let approval = gateway.approvals.decide(&id, &verdict, allow).await?;
-            if let Verdict::Always(owner) = &verdict {
-                gateway.settle(&approval.integration, Some(owner)).await?;
-            }
-            let outcome = match verdict {
-                Verdict::Once(_) | Verdict::Confirm(_) => Outcome::Approved,
-                Verdict::Always(_) => Outcome::AlwaysAllowed,
-                Verdict::Deny(_) => Outcome::Denied,
-            };
-            let mut row = audit::Row::new(by, &approval.integration, &approval.tool, outcome);
-            (row.approval, row.detail) = (Some(id), approval.reason.clone());
-            row.arguments = gateway
-                .integrations
-                .secrets_of(&approval.integration)
-                .summarise(&arguments)
-                .filter(|_| !approval.is_confirmation());
-            gateway.audit.note(row);
-            gateway.audit.flush().await;
-            Ok(approval)
-        })
-        .await
-    }
-
     /// Adds a rule to an integration's policy, and returns the tools that it covers.
     pub async fn add_rule(
         &self,
@@ -138,27 +105,6 @@ impl Gateway {
         self.audit.note(row);
         self.audit.flush().await;
         Ok(covered)
-    }
-
-    /// Closes the pending requests that the policy has come to decide by itself.
-    async fn settle(&self, integration: &str, owner: Option<&Verified>) -> Result<()> {
-        let installation = self.integrations.get(integration)?;
-        let (tools, policy) = (installation.tools().await?, installation.policy());
-        for request in self.approvals.pending().await?.iter().filter(|request| request.integration == integration) {
-            let arguments = self.approvals.arguments(request).await?;
-            let mode =
-                tools.get(&request.tool).zip(arguments.as_object()).map(|(tool, given)| policy.decide(tool, given));
-            let verdict = match (mode, owner) {
-                (Some(Mode::Deny), _) => Verdict::Deny(Some("a new rule blocks it".into())),
-                (Some(Mode::Allow), Some(owner)) => Verdict::Always(*owner),
-                _ => continue,
-            };
-            match self.approvals.decide(&request.id, &verdict, async { Ok(()) }).await {
-                Ok(_) | Err(Failure::Conflict(_)) => {}
-                Err(failure) => return Err(failure),
-            }
-        }
-        Ok(())
     }
 
     pub async fn remove_rule(
