@@ -9,6 +9,7 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
+use jiff::tz::TimeZone;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -233,11 +234,14 @@ pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, Option<String>)>) -
     table(fields.into_iter().filter_map(|(label, value)| Some([format!("{label}:"), value?])))
 }
 
+/// jiff would list every zone of the system to find this one by name, which takes longer than most commands do.
+static ZONE: LazyLock<TimeZone> = LazyLock::new(|| match (env::var_os("TZ"), std::fs::read("/etc/localtime")) {
+    (None, Ok(rules)) if let Ok(zone) = TimeZone::tzif("Local", &rules) => zone,
+    _ => TimeZone::system(),
+});
+
 pub fn local_time(time: Option<roost_proto::Timestamp>) -> String {
-    jiff::Timestamp::from(time.unwrap_or_default())
-        .to_zoned_datetime(jiff::tz::TimeZone::system())
-        .strftime("%F %T")
-        .to_string()
+    ZONE.to_datetime(time.unwrap_or_default().into()).strftime("%F %T").to_string()
 }
 
 pub fn ago(time: Option<roost_proto::Timestamp>) -> String {

@@ -19,6 +19,7 @@ use rustix::{
 
 /// Each waits on the disk most of the time, and each has a stack.
 const BLOCKING_THREADS: usize = 32;
+const USUAL_DESCRIPTORS: i32 = 4096;
 
 /// The roost daemon. `roost` starts it when it is needed, and `roost service install` has the system run it.
 #[derive(Parser)]
@@ -80,6 +81,9 @@ fn run(options: Options) -> Result<(), Fatal> {
     let Rlimit { current, maximum } = rustix::process::getrlimit(Resource::Nofile);
     let raised = current.max(Some(maximum.unwrap_or(10_240).min(65_536)));
     let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: raised, maximum });
+
+    // Once there are threads, Linux stalls them for several milliseconds each time that it doubles the table of descriptors.
+    let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), USUAL_DESCRIPTORS - 1);
 
     let home = Home::from_env()?;
     home.create()?;

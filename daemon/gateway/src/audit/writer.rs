@@ -10,8 +10,9 @@ use tokio::sync::mpsc;
 
 use super::{LINGER, Limits, Message, Row};
 
-const MAX_BATCH: usize = 1024;
-const SEGMENT_BYTES: u64 = 512 << 10;
+const MAX_BATCH: usize = 256;
+/// Reading the latest rows takes a whole log.
+const SEGMENT_BYTES: u64 = 128 << 10;
 /// Rows go once a limit is passed by this part of it, since taking any means writing their log anew.
 const SLACK: u32 = 100;
 

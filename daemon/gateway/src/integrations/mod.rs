@@ -10,7 +10,7 @@ mod tools;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::join_all};
 use parking_lot::{Mutex, RwLock};
 use roost_store::{Batch, Key, Range, Store, Vault};
 use tokio::sync::watch;
@@ -85,11 +85,14 @@ impl Integrations {
             attempts: Mutex::default(),
             has_owner,
         };
-        for listing in listings {
-            let Shared { store, vault, .. } = &*this.shared;
-            let (id, name) = (listing.id.clone(), |part| format!("integrations/{}-{part}", listing.uid));
+        let Shared { store, vault, .. } = &*this.shared;
+        let read = async |listing: Listing| {
+            let name = |part| format!("integrations/{}-{part}", listing.uid);
             let (definition, credential, policy) = (name("definition"), name("credential"), rules::key(&listing.uid));
-            let stored = tokio::try_join!(vault.get(&definition), vault.get(&credential), store.get(&policy));
+            (tokio::try_join!(vault.get(&definition), vault.get(&credential), store.get(&policy)), listing)
+        };
+        for (stored, listing) in join_all(listings.into_iter().map(read)).await {
+            let id = listing.id.clone();
             match stored {
                 Ok((Some(definition), credential, policy)) => {
                     let credential = credential.unwrap_or(Credential::Missing);
