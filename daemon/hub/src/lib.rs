@@ -84,8 +84,8 @@ impl Hub {
     }
 
     /// Runs a task until the hub closes.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task));
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> tokio::task::JoinHandle<Option<()>> {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(task))
     }
 
     /// Runs `work` to its end, even if the caller hangs up or the hub is closing.

@@ -102,8 +102,9 @@ impl Hub {
 
     /// Makes a key, which is shown this once, and revokes the one before it.
     pub async fn rekey(self: &Arc<Self>, runner: &Runner) -> Result<HubRunner> {
+        let environment = self.environment_of(&runner.id).await?;
         let key = Some(self.new_key(runner).await?);
-        self.refresh_environments(|environment| environment.id == runner.id).await?;
+        self.refresh_environments(environment).await;
         Ok(HubRunner { key, ..self.describe(runner) })
     }
 
@@ -161,8 +162,10 @@ impl Hub {
     /// Without a value, the variable is removed.
     pub async fn set_variable(self: &Arc<Self>, runner: &Runner, name: &str, value: Option<String>) -> Result<()> {
         check_variable(name, value.as_deref())?;
+        let environment = self.environment_of(&runner.id).await?;
         self.store_variables(runner, vec![(name.into(), value)]).await?;
-        self.refresh_environments(|environment| environment.id == runner.id).await
+        self.refresh_environments(environment).await;
+        Ok(())
     }
 
     /// Makes all of the changes in one write, and tells no host.

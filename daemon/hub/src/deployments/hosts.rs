@@ -7,10 +7,7 @@ use roost_gateway::Failure;
 use roost_link::wire::{Environments, Lacking, Release};
 use roost_proto::{Deployment, Empty};
 use roost_store::Batch;
-use tokio::{
-    sync::{oneshot, watch},
-    time::Instant,
-};
+use tokio::{sync::watch, task::JoinHandle, time::Instant};
 use tonic::{Code, Status};
 
 use super::{Environment, blob_of, bundle_of};
@@ -204,18 +201,20 @@ impl Hub {
 
     /// Gives their hosts what has changed around some environments, such as the default model. The next request then
     /// meets the change, unless a host is offline or slow: that one gets it later.
-    pub(crate) async fn refresh_environments(self: &Arc<Self>, is_meant: impl Fn(&Environment) -> bool) -> Result<()> {
-        let all: Vec<Environment> = self.all(table("environment")).await?;
-        let hosts: BTreeSet<_> = all.into_iter().filter(is_meant).map(|one| one.host).collect();
+    pub(crate) async fn refresh_environments(self: &Arc<Self>, changed: impl IntoIterator<Item = Environment>) {
+        let hosts: BTreeSet<_> = changed.into_iter().map(|one| one.host).collect();
         let settled: Vec<_> = hosts.iter().map(|host| self.resettle(host)).collect();
         let _ = tokio::time::timeout(PATIENCE, join_all(settled)).await;
-        Ok(())
     }
 
-    /// One that is offline is settled when it links. While the store is down, this waits for it. The receiver tells
-    /// when it is over, and need not be kept.
-    pub(super) fn resettle(self: &Arc<Self>, host: &str) -> oneshot::Receiver<()> {
-        let (hub, host, (done, over)) = (self.clone(), host.to_owned(), oneshot::channel());
+    pub(crate) async fn environments_in(&self, org: &str) -> Result<Vec<Environment>> {
+        let all: Vec<Environment> = self.all(table("environment")).await?;
+        Ok(all.into_iter().filter(|one| one.org == org).collect())
+    }
+
+    /// One that is offline is settled when it links. While the store is down, this waits for it.
+    pub(super) fn resettle(self: &Arc<Self>, host: &str) -> JoinHandle<Option<()>> {
+        let (hub, host) = (self.clone(), host.to_owned());
         let settling: BoxFuture<'static, ()> = Box::pin(async move {
             let found = loop {
                 if let Ok(found) = hub.host_link(&host).await {
@@ -226,9 +225,7 @@ impl Hub {
             if let Some(link) = found {
                 hub.settle_host(link).await;
             }
-            let _ = done.send(());
         });
-        self.spawn(settling);
-        over
+        self.spawn(settling)
     }
 }

@@ -132,7 +132,8 @@ impl Hub {
         self.forget_setups();
         self.store.commit(roost_store::Batch::new().add(crate::replicas::rights(), 1)).await?;
         drop(changing);
-        self.refresh_environments(|environment| environment.org == org).await
+        self.refresh_environments(self.environments_in(org).await?).await;
+        Ok(())
     }
 
     pub async fn set_model_rules(self: &Arc<Self>, org: &str, rules: Rules) -> Result<()> {

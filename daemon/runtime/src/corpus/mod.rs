@@ -11,7 +11,7 @@ mod postgres;
 mod vectors;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -61,16 +61,6 @@ pub(crate) struct Findings {
     results: Vec<Finding>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
-}
-
-impl Findings {
-    fn remark(&mut self, remark: String) {
-        match &mut self.note {
-            Some(note) if note.contains(&remark) => {}
-            Some(note) => note.extend(["\n", remark.as_str()]),
-            None => self.note = Some(remark),
-        }
-    }
 }
 
 #[derive(Serialize)]
@@ -175,17 +165,17 @@ impl Mount {
             return Err(Error::invalid(format!("`corpus` must be one of {}", listed(corpora.keys()))));
         }
         let query = &query.trim()[..query.trim().floor_char_boundary(MAX_QUERY_BYTES)];
-        let (mut findings, mut meaning) = (Findings { results: Vec::new(), note: None }, None);
+        let (mut results, mut remarks, mut meaning) = (Vec::new(), BTreeSet::new(), None);
         for (name, corpus) in corpora.iter().filter(|(name, _)| only.is_none_or(|only| only == *name)) {
             let shelf = self.library.shelf(self.record().dir.clone(), name, corpus).await?;
             if let Some(first) = shelf.left_out.first() {
                 let remark = format!("{name} is searched without {} of its files: {first}", shelf.left_out.len());
                 self.journal.write(Level::Warn, format_args!("{remark}"));
-                findings.remark(remark);
+                remarks.insert(remark);
             }
             let nearest = self.nearest(version, name, &shelf, query, &mut meaning).await.unwrap_or_else(|why| {
                 self.journal.write(Level::Warn, format_args!("{name} is searched by keywords alone: {why}"));
-                findings.remark(format!("This search was by keywords alone: {why}"));
+                remarks.insert(format!("This search was by keywords alone: {why}"));
                 Vec::new()
             });
             let mut scores = BTreeMap::<u32, f32>::new();
@@ -194,7 +184,7 @@ impl Mount {
                     *scores.entry(number).or_default() += 1.0 / (RANK_DAMPING + f32::from(rank))
                 });
             }
-            findings.results.extend(scores.into_iter().map(|(number, score)| {
+            results.extend(scores.into_iter().map(|(number, score)| {
                 let Passage { source, heading, text, .. } = &shelf.passages[number as usize];
                 Finding {
                     corpus: name.clone(),
@@ -205,9 +195,9 @@ impl Mount {
                 }
             }));
         }
-        findings.results.sort_by(|a, b| b.score.total_cmp(&a.score));
-        findings.results.truncate(limit);
-        Ok(findings)
+        results.sort_by(|a, b| b.score.total_cmp(&a.score));
+        results.truncate(limit);
+        Ok(Findings { results, note: remarks.into_iter().reduce(|note, remark| note + "\n" + &remark) })
     }
 
     /// The passages that are closest in meaning, best first. `meaning` keeps the query's vector for the next corpus.
