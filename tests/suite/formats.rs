@@ -9,8 +9,8 @@ use crate::support::{lived_in::*, team::*, *};
 const LIVED_IN: [&[u8]; 1] = [include_bytes!("../fixtures/lived-in-1.tar.gz")];
 /// `with_peers::formats` writes these.
 const MID_WORK: [&[u8]; 1] = [include_bytes!("../fixtures/mid-work-1.tar.gz")];
-/// They are about a replica that is running, and count for nothing once it has ended.
-const NEVER_KEPT: [&str; 3] = ["hub.online", "hub.onward", "hub.replica"];
+/// Dumps of a hub's database. `with_peers::replicas` writes and opens these.
+pub const REPLICATED: [&str; 1] = [include_str!("../fixtures/replicated-1.sql")];
 
 type Kinds = BTreeSet<String>;
 
@@ -39,8 +39,23 @@ fn kinds_in(backup: &[u8]) -> Kinds {
     let mut plain = Vec::new();
     GzDecoder::new(backup).read_to_end(&mut plain).unwrap();
     let plain = String::from_utf8_lossy(&plain);
-    let keys = plain.lines().filter_map(|line| hex::decode(line.strip_prefix("record ")?.split(' ').next()?).ok());
+    kinds_of_keys(plain.lines().filter_map(|line| line.strip_prefix("record ")?.split(' ').next()))
+}
+
+pub fn kinds_in_dump(dump: &str) -> Kinds {
+    kinds_of_keys(dump.lines().filter_map(|line| line.strip_prefix(r"\\x")?.split('\t').next()))
+}
+
+/// They are in hex.
+fn kinds_of_keys<'a>(keys: impl Iterator<Item = &'a str>) -> Kinds {
+    let keys = keys.filter_map(|key| hex::decode(key).ok());
     keys.map(|key| kind_of(&String::from_utf8_lossy(&key).split("\0\u{1}").collect::<Vec<_>>())).collect()
+}
+
+pub fn save_fixture(name: &str, bytes: impl AsRef<[u8]>) {
+    if let Some(dir) = std::env::var_os("ROOST_FIXTURES") {
+        std::fs::write(Path::new(&dir).join(name), bytes).unwrap();
+    }
 }
 
 /// Of a home whose daemon has ended.
@@ -55,9 +70,7 @@ pub fn archive(world: &World, name: &str) -> Vec<u8> {
         tar.append_data(&mut header, path.strip_prefix(&world.root).unwrap(), &bytes[..]).unwrap();
     }
     let bytes = tar.into_inner().unwrap().finish().unwrap();
-    if let Some(dir) = std::env::var_os("ROOST_FIXTURES") {
-        std::fs::write(Path::new(&dir).join(format!("{name}.tar.gz")), &bytes).unwrap();
-    }
+    save_fixture(&format!("{name}.tar.gz"), &bytes);
     bytes
 }
 
@@ -82,7 +95,7 @@ fn unpacked(archive: &[u8], slack: &Upstream) -> (World, Kinds) {
     (world, kinds)
 }
 
-fn signed_in(world: &World) -> (Api, String) {
+pub fn signed_in(world: &World) -> (Api, String) {
     let hub = Api::at(text(&world.json("hub status")["url"]));
     let signed_in =
         hub.request("POST /v1/session").json(&json!({"email": ADMIN, "password": PASSWORD})).send().unwrap();
@@ -158,7 +171,8 @@ pub fn mid_work_opens_whole(archive: &[u8]) -> Kinds {
 #[test]
 fn every_kept_store_opens_whole_and_between_them_they_have_every_kind_of_record() {
     let kept = LIVED_IN.map(lived_in_opens_whole).into_iter().chain(MID_WORK.map(mid_work_opens_whole));
-    assert_eq!(Vec::from_iter(documented_kinds().difference(&kept.flatten().collect())), NEVER_KEPT, "add a fixture");
+    let kept = kept.chain(REPLICATED.map(kinds_in_dump)).flatten().collect();
+    assert_eq!(Vec::from_iter(documented_kinds().difference(&kept)), [""; 0], "add a fixture");
 }
 
 #[test]

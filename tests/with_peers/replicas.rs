@@ -6,8 +6,12 @@ use std::{
 };
 
 use roost_mocks::{APP_TOKEN, BOT_TOKEN};
+use rustix::process::Signal;
 
-use crate::support::{deploying::Shop, postgres::Postgres, team::*, *};
+use crate::{
+    suite::formats::{REPLICATED, kinds_in_dump, save_fixture, signed_in},
+    support::{deploying::Shop, postgres::Postgres, team::*, *},
+};
 
 const KEY_FILE: &str = "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff\n";
 
@@ -171,4 +175,50 @@ fn a_restore_moves_a_hub_from_sled_to_postgres() {
     shop.world.ok("rollback --yes");
     assert_eq!(shop.serves(&one), "one");
     assert_eq!(shop.at(&one).ok("POST /chat/sync", json!({"message": "hi"}))["response"], "echo: hi");
+}
+
+/// A stopped daemon cannot be asked for its pid, so its world could not end it.
+struct Frozen(u32);
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        signal(self.0, Signal::KILL);
+    }
+}
+
+fn opens_whole(dump: &str) {
+    let (world, port) = (World::new(), free_port());
+    let _database = Postgres::start(&world, port);
+    Postgres::load(&world, port, dump);
+    world.write("key", KEY_FILE);
+    world.ok(&format!("hub start --database-url {} --vault-key key --listen {}", Postgres::url(port), free_port()));
+    let (hub, org) = signed_in(&world);
+    assert_has(hub.get(&format!("{org}/models")).to_string(), "anthropic");
+    let runner = || hub.get(&format!("{org}/runners"))[0].take();
+    assert_eq!(runner()["name"], "Build box");
+    wait_until("the replicas of then are known to be dead", || {
+        !kinds_in_dump(&Postgres::dump(&world, port)).contains("hub.online") && runner()["online"] == false
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run `make test-peers`"]
+fn a_database_that_is_dumped_while_one_replica_dials_another_opens_as_the_kept_ones_do() {
+    let ((team, second), mut world) = (replicas(), World::scripted());
+    team.join(&team.invitation);
+    team.equip(&mut world).ok("dev -d --port 0 --share a");
+    let request = second.origin(&team.runner["url"], &team.token(ADMIN, "operator")).request("GET /health");
+    wait_until("the runner has linked", || second.hub.json("hub runners list")[0]["online"] == true);
+    // So the ticket that the second writes is not taken.
+    let first = Frozen(team.hub.daemon_pid().unwrap());
+    signal(first.0, Signal::STOP);
+    let asking = std::thread::spawn(|| request.send());
+    let dump = eventually(|| {
+        let dump = Postgres::dump(&second.hub, second.port);
+        kinds_in_dump(&dump).contains("hub.onward").then_some(dump).ok_or("there is no ticket".into())
+    });
+    drop(first);
+    let _ = asking.join().unwrap();
+    save_fixture("replicated.sql", &dump);
+    REPLICATED.into_iter().chain([&*dump]).for_each(opens_whole);
 }
