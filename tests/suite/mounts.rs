@@ -57,10 +57,11 @@ fn mounts_have_their_own_names_data_and_environment() {
 #[test]
 fn a_default_port_gives_way_and_is_remembered_and_an_explicit_one_does_not() {
     let world = World::new();
-    // If this fails, something else has the port, which serves as well.
+    // If this fails, something else has the port, and may let go of it at any moment.
     let squatter = TcpListener::bind("127.0.0.1:3847");
     let url = world.json("dev -d notes")["url"].take();
-    assert!(text(&url).starts_with("http://127.0.0.1:38") && url != "http://127.0.0.1:3847", "{url}");
+    assert!(text(&url).starts_with("http://127.0.0.1:38"), "{url}");
+    assert!(squatter.is_err() || url != "http://127.0.0.1:3847");
     drop(squatter);
     world.ok("daemon restart");
     assert_eq!(world.json("ps")[0]["url"], url);
