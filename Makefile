@@ -2,7 +2,7 @@ PREFIX ?= $(HOME)/.local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 export ROOST_PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/roost-peers
 
-.PHONY: run test test-peers soak fuzz lint bench install
+.PHONY: run test test-peers soak fuzz lint release bench install
 
 # Builds, mounts the example agent and, on a terminal, opens a chat with it.
 run:
@@ -33,16 +33,26 @@ lint:
 	tests/peers/install.sh lint
 	"$(ROOST_PEERS)/deny/bin/cargo-deny" --locked --workspace check licenses bans sources
 	shellcheck .ci/run install.sh release/*.sh examples/run.sh tests/fuzz/run.sh tests/peers/*.sh
-	"$(ROOST_PEERS)/venv/bin/ruff" check tests/peers
-	"$(ROOST_PEERS)/venv/bin/ruff" format --check tests/peers
-	"$(ROOST_PEERS)/venv/bin/mypy" --strict tests/peers
+	"$(ROOST_PEERS)/venv/bin/ruff" check tests/peers release
+	"$(ROOST_PEERS)/venv/bin/ruff" format --check tests/peers release
+	"$(ROOST_PEERS)/venv/bin/mypy" --strict tests/peers release
 	cd .ci/web && npm ci && npm run lint
+
+# The programs as they are released. The ordering needs lld, which Rust uses only on this system, Python and valgrind.
+release:
+ifeq ($(shell uname -sm),Linux x86_64)
+	cargo build --locked --release --bin roost
+	cargo rustc --locked --release --bin roostd -- -C linker="$(CURDIR)/release/order.py"
+else
+	cargo build --locked --release
+endif
 
 # Measures roost beside its peers. They run in a network namespace that has only loopback.
 # ONLY="PART..." runs some of the parts in bench/src/main.rs.
 bench:
 	tests/peers/install.sh bench
-	cargo build --locked --release -p roost -p roost-bench
+	$(MAKE) release
+	cargo build --locked --release -p roost-bench
 	unshare --net --map-root-user sh -c 'ip link set lo up && exec "$$0" "$$@"' "$(TARGET)/release/roost-bench" $(ONLY)
 
 install:

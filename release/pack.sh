@@ -28,7 +28,7 @@ root=$(dirname "${BASH_SOURCE[0]}")/..
 [[ $level == [1-9] ]] || die "GZIP_LEVEL is '$level'" "use a digit from 1 to 9"
 for program in roost roostd; do
     [[ -f $programs/$program && -x $programs/$program ]] ||
-        die "$programs/$program is not a program" "run: cargo build --locked --release"
+        die "$programs/$program is not a program" "run: make release"
 done
 
 umask 022

@@ -48,8 +48,10 @@ jobs:
             echo "::error::The tag is $GITHUB_REF_NAME, but Cargo.toml has version $version"
             exit 1
           fi
-      - run: cargo build --locked --release --target "$TARGET"
-      - run: release/pack.sh "target/$TARGET/release" "$TARGET" dist
+      - if: matrix.target == 'x86_64-unknown-linux-gnu'
+        run: apt-get update && apt-get install -y --no-install-recommends python3 valgrind
+      - run: make release
+      - run: release/pack.sh target/release "$TARGET" dist
       - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.target }}

@@ -292,6 +292,7 @@ group_test() {
 }
 
 group_bench() {
+    need_programs valgrind
     need_opencode
     need_npm_packages
     once mcp-proxy "$MCP_PROXY" install_mcp_proxy bin/mcp-proxy
