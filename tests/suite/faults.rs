@@ -31,6 +31,25 @@ fn a_write_that_fails_is_refused_whole_and_later_ones_work() {
 }
 
 #[test]
+fn what_was_acknowledged_stays_when_sled_cannot_take_it() {
+    let (world, api) = World::mounted();
+    let write =
+        |slug: usize| api.send("POST /api/stores/notes", json!({"slug": slug.to_string(), "text": "x".repeat(3000)}));
+    let total = || world.json("stores query notes")["total"].take();
+    // The redo file stays below this, and sled's does not.
+    let lift = limit(&world, Resource::Fsize, 400 << 10);
+    let acknowledged = (0..2000).take_while(|slug| write(*slug).0 == 201).count();
+    assert!((1..2000).contains(&acknowledged), "{acknowledged}");
+    wait_for_text("the records are copied afresh", || world.read("home/logs/roostd.log"));
+    lift();
+    wait_until("writes work again", || write(acknowledged).0 == 201);
+    assert_eq!(total(), acknowledged + 1);
+    world.kill_daemon();
+    assert_eq!(total(), acknowledged + 1);
+    (0..=acknowledged).for_each(|slug| _ = api.get(&format!("/api/stores/notes/{slug}")));
+}
+
+#[test]
 fn without_descriptors_nothing_is_lost_and_all_works_again_once_there_are_some() {
     let (world, api) = World::mounted();
     let session = world.session("before");

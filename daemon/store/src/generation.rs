@@ -100,21 +100,45 @@ impl Generation {
         Ok(self.file.sync_data()?)
     }
 
-    /// A copy, which is the one in use once this returns.
-    pub fn successor(&self, store: &Path) -> Result<Self> {
+    /// A copy, which is the one in use once this returns, and the writes that it lacks of that many commits.
+    pub fn successor(&self, store: &Path, commits: u64) -> Result<(Self, Writes)> {
         let name = format!("{FIRST}.{}", files::random_id(8));
         let copying = || {
-            let next = Self::at(store, &name)?;
-            for entry in self.db.iter() {
-                entry.and_then(|(key, value)| next.db.insert(key, value))?;
+            let next =
+                if self.db.flush().is_ok() { self.compacted(store, &name) } else { self.reopened(store, &name) }?;
+            let (redo, missed) = Redo::open(store, commits_in(&next.db)?)?;
+            if redo.commits != commits {
+                return Err(Error::Lost { found: redo.commits, expected: commits, witness: store.join(COMMITS) });
             }
-
             next.sync()?;
-            files::sync_dir(store).map(|()| next).map_err(Error::from)
+            files::sync_dir(store)?;
+            Ok((next, missed))
         };
-        let next = copying().inspect_err(|_| _ = fs::remove_dir_all(store.join(&name)))?;
+        let copy = copying().inspect_err(|_| _ = fs::remove_dir_all(store.join(&name)))?;
         files::replace(&store.join(CURRENT), name.as_bytes())?;
+        Ok(copy)
+    }
+
+    fn compacted(&self, store: &Path, name: &str) -> Result<Self> {
+        let next = Self::at(store, name)?;
+        for entry in self.db.iter() {
+            entry.and_then(|(key, value)| next.db.insert(key, value))?;
+        }
         Ok(next)
+    }
+
+    /// A database that has failed writes no more, and may refuse reads too. Its files are as a crash would leave them.
+    fn reopened(&self, store: &Path, name: &str) -> Result<Self> {
+        let own = store.join(&self.name);
+        for path in files::below(&own) {
+            let path = path?;
+            let copy = store.join(name).join(path.strip_prefix(&own).unwrap_or(&path));
+            let dir = files::create_parent(&copy)?;
+            fs::copy(&path, &copy)?;
+            File::open(&copy)?.sync_data()?;
+            files::sync_dir(dir)?;
+        }
+        Self::at(store, name)
     }
 
     /// On a thread of its own, since a database that has failed may take long to close.

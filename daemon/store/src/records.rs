@@ -33,6 +33,8 @@ const WORTH_COMPACTING: u64 = 256 << 10;
 
 /// How long a commit may wait to be handed to sled.
 const GATHERING: Duration = Duration::from_millis(250);
+/// A failed sled may refuse the reads that come before a write, so it is not left to the next write to replace it.
+const RETRY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Records {
     /// Held for writing while a commit goes in, so that no reader sees a part of one.
@@ -44,7 +46,7 @@ pub(crate) struct Records {
 
 struct Writing {
     redo: Redo,
-    /// When the recent commits are to be handed to sled.
+    /// When the recent commits are to be handed to sled or, if that has failed, when it is to be replaced.
     due: Option<Instant>,
     /// The size of sled's file when it was last synced.
     synced_bytes: u64,
@@ -132,8 +134,7 @@ impl Records {
         };
         let replaced = self.volume.change(|| writes.keys().cloned().map(Item::Record), committing)?;
         replaced.iter().for_each(|stored| self.delete_file_of(stored));
-        let latest = Instant::now() + if frees_space { Duration::ZERO } else { GATHERING };
-        writing.due = Some(writing.due.unwrap_or(latest).min(latest));
+        writing.due.get_or_insert_with(|| Instant::now() + GATHERING);
         Ok(())
     }
 
@@ -154,7 +155,9 @@ impl Records {
     pub fn tidy(&self, is_last: bool) {
         let mut writing = self.writing.lock();
         let is_due = writing.due.take_if(|due| is_last || *due <= Instant::now()).is_some();
-        if !writing.has_failed
+        if writing.has_failed && is_due {
+            let _ = self.renew(&mut writing);
+        } else if !writing.has_failed
             && let Err(error) = self.update_sled(&mut writing, is_due)
         {
             tracing::warn!("the records are copied afresh, since a write has failed: {error}");
@@ -170,8 +173,9 @@ impl Records {
             self.hand_over(writing)?;
         }
         let sled = &self.current().sled;
-        // sled reuses space once the pages in it are written elsewhere, which at the file's end takes a sync to hold.
-        if is_full || sled.bytes() > writing.synced_bytes {
+        // A failure must show here, and not on sled's own thread. sled also reuses space once the pages in it are
+        // written elsewhere, which at the file's end takes a sync to hold.
+        if is_due || is_full || sled.bytes() > writing.synced_bytes {
             sled.sync()?;
             writing.synced_bytes = sled.bytes();
         }
@@ -211,10 +215,11 @@ impl Records {
 
     fn renew(&self, writing: &mut Writing) -> Result<()> {
         // After a failure it is not known which generation the next start would open, so no write may follow.
-        writing.has_failed = true;
-        let next = self.current().sled.successor(&self.volume.dir)?;
-        let former = std::mem::replace(&mut self.current.write().sled, next);
-        former.discard(&self.volume.dir);
+        (writing.has_failed, writing.due) = (true, Some(Instant::now() + RETRY));
+        let (sled, recent) = self.current().sled.successor(&self.volume.dir, writing.redo.commits)?;
+        writing.due = (!recent.is_empty()).then(|| Instant::now() + GATHERING);
+        let former = std::mem::replace(&mut *self.current.write(), Layers { recent, sled });
+        former.sled.discard(&self.volume.dir);
         (writing.synced_bytes, writing.shrunk, writing.has_failed) = (0, 0, false);
         Ok(())
     }

@@ -20,7 +20,10 @@ fn key(name: &str) -> Key {
 #[tokio::test]
 async fn a_large_value_is_a_file_that_goes_with_its_record() {
     let (dir, store) = open();
-    let files = || fs::read_dir(dir.path().join("values")).unwrap().count();
+    let files = || {
+        store.disk().unwrap().records.tidy(true);
+        fs::read_dir(dir.path().join("values")).unwrap().count()
+    };
     for letter in ["a", "b"] {
         store.commit(Batch::new().put(key("big"), &letter.repeat(50_000))).await.unwrap();
     }
