@@ -1,6 +1,6 @@
 //! `roost backup`, `restore` and `doctor`.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use crate::support::{load::*, *};
 
@@ -75,29 +75,40 @@ fn nothing_is_replaced_by_a_backup_that_is_not_whole_and_the_old_store_is_kept()
 
 #[test]
 fn a_damaged_store_is_never_taken_for_a_whole_one_and_doctor_names_the_way_back() {
-    let (world, _) = World::mounted();
+    let (world, api) = World::mounted();
     let first = world.session("first");
-    world.ok("backup --keep 2");
-    let (database, daily) = (world.path("home/store/records/db"), world.path("home/backups/daily-1.backup"));
-    let ruins: [&dyn Fn(Vec<u8>); 4] = [
-        &|_| fs::remove_file(&database).unwrap(),
-        &|_| fs::write(&database, "").unwrap(),
-        &|bytes| fs::write(&database, vec![7; bytes.len()]).unwrap(),
-        &|mut bytes| {
-            let place = bytes.windows(6).position(|word| word == b"second").unwrap();
+    world.as_owner("owner set");
+    world.as_owner("backup --keep 2");
+    let daily = world.path("home/backups/daily-1.backup");
+    // Each takes the file, and the place in it of something that was written last.
+    let ruins: [fn(&Path, usize); 4] = [
+        |file, _| fs::remove_file(file).unwrap(),
+        |file, _| fs::write(file, "").unwrap(),
+        |file, _| fs::write(file, vec![7; fs::read(file).unwrap().len()]).unwrap(),
+        |file, place| {
+            let mut bytes = fs::read(file).unwrap();
             bytes[place] ^= 1;
-            fs::write(&database, bytes).unwrap();
+            fs::write(file, bytes).unwrap();
         },
     ];
-    for ruin in ruins {
+    for (ruin, shelf) in ruins.into_iter().flat_map(|ruin| [(ruin, "state"), (ruin, "history")]) {
+        let database = |shelf: &str| world.path(&format!("home/store/records/{shelf}/db"));
+        let place = |shelf: &str| fs::read(database(shelf)).ok()?.windows(6).position(|word| word == b"second");
+        let witness = || world.read("home/store/COMMITS");
         world.session("second");
         // With its latest commits at hand, so small a store would be made whole again.
-        wait_until("sled has it", || fs::read(&database).unwrap().windows(6).any(|word| word == b"second"));
+        wait_until("sled has the session", || place("history").is_some());
+        let before = witness();
+        api.send("POST /api/stores/notes", json!({"slug": "second", "text": "x"}));
+        wait_until("sled has the row", || place("state").is_some() && witness() != before);
         world.kill_daemon();
         fs::remove_file(world.path("home/store/REDO")).unwrap();
-        ruin(fs::read(&database).unwrap());
+        ruin(&database(shelf), place(shelf).unwrap());
         for _ in 0..2 {
-            assert_has(world.fails("sessions list"), "stored data is damaged");
+            for command in ["sessions list", "chat third"] {
+                assert_has(world.fails(command), "stored data is damaged");
+            }
+            assert_has(text(&world.json("daemon status")["store_error"]), "stored data is damaged");
             world.ok("daemon stop");
         }
         let said = world.run("doctor");
@@ -106,8 +117,8 @@ fn a_damaged_store_is_never_taken_for_a_whole_one_and_doctor_names_the_way_back(
             "{}",
             said.stdout
         );
-        assert_has(said.stdout, "2 logs");
-        world.ok(&format!("restore {}", daily.display()));
+        assert_has(said.stdout, &format!("{} logs", world.files("home/store/logs").len()));
+        world.as_owner(&format!("restore {}", daily.display()));
         assert_eq!(column(&world.json("sessions list"), "id"), [json!(first)]);
     }
     world.ok("chat -c more");

@@ -14,10 +14,12 @@ pub const REPLICATED: [&str; 1] = [include_str!("../fixtures/replicated-1.sql")]
 
 type Kinds = BTreeSet<String>;
 
-/// The first part of a key, with the parts that say what it is within a mount's data or a hub's.
+/// The first part of a key, with the parts that say what it is within a mount's data, the history or a hub's.
 fn kind_of(parts: &[&str]) -> String {
     match parts {
         ["data", _, kind, ..] => format!("data.{kind}"),
+        ["history", "of", _, kind, ..] => format!("history.of.{kind}"),
+        ["history", kind, ..] => format!("history.{kind}"),
         ["hub", "of", _, kind, ..] => format!("hub.of.{kind}"),
         ["hub", kind, ..] => format!("hub.{kind}"),
         _ => parts[0].to_owned(),

@@ -53,7 +53,9 @@ impl Error {
 
 impl From<roost_store::Error> for Error {
     fn from(error: roost_store::Error) -> Self {
-        Self::new(ErrorKind::Internal, error.to_string())
+        let is_damage = matches!(error, roost_store::Error::Damaged(_) | roost_store::Error::Lost { .. });
+        let error = Self::new(ErrorKind::Internal, error.to_string());
+        if is_damage { error.hint("`roost doctor` says what can be saved") } else { error }
     }
 }
 

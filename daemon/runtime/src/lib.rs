@@ -157,6 +157,11 @@ fn data_of(mount: &str) -> Key {
     Key::new("data").text(mount)
 }
 
+/// The same, for those that grow with its sessions and turns.
+fn history_of(mount: &str) -> Key {
+    Key::history("of").text(mount)
+}
+
 /// A template with each `{{name}}` replaced. What is put in is not looked at again.
 fn filled(template: &str, value: impl Fn(&str) -> String) -> String {
     let mut pieces = template.split("{{");

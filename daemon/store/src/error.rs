@@ -24,6 +24,18 @@ pub enum Error {
     Io(#[from] io::Error),
 }
 
+impl Error {
+    /// For each of those whose writes have failed together.
+    pub(crate) fn copied(&self) -> Self {
+        match self {
+            Self::Io(error) => Self::Io(io::Error::new(error.kind(), error.to_string())),
+            &Self::Lost { found, expected, ref witness } => Self::Lost { found, expected, witness: witness.clone() },
+            Self::Damaged(why) => Self::Damaged(why.clone()),
+            other => Self::Damaged(other.to_string()),
+        }
+    }
+}
+
 impl From<sled::Error> for Error {
     fn from(error: sled::Error) -> Self {
         match error {

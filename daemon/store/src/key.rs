@@ -1,5 +1,7 @@
 //! Record keys.
 
+pub(crate) const HISTORY: &[u8] = b"history\0\x01";
+
 /// A path of parts. Keys sort as their parts do, and a key is a prefix only of the keys that extend it,
 /// whatever text the parts hold.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -8,6 +10,15 @@ pub struct Key(Vec<u8>);
 impl Key {
     pub fn new(table: &str) -> Self {
         Self(Vec::with_capacity(64)).text(table)
+    }
+
+    /// A table that grows with every session or turn. The daemon starts without waiting for these.
+    pub fn history(table: &str) -> Self {
+        Self::from_bytes(HISTORY).text(table)
+    }
+
+    pub(crate) fn is_history(&self) -> bool {
+        self.0.starts_with(HISTORY)
     }
 
     pub fn text(self, part: &str) -> Self {

@@ -18,20 +18,22 @@ impl Layers {
     pub fn get(&self, key: &Key) -> Result<Option<IVec>> {
         match self.recent.get(key) {
             Some(value) => Ok(value.as_deref().map(IVec::from)),
-            None => Ok(self.sled.db.get(key.as_bytes())?),
+            None => Ok(self.sled.shelf_of(key)?.db.get(key.as_bytes())?),
         }
     }
 
+    /// The bounds must be wholly within the history, or outside of it.
     pub fn entries(
         &self,
         (start, end): (Bound<Key>, Bound<Key>),
         is_reversed: bool,
-    ) -> impl Iterator<Item = Result<(Key, IVec)>> {
-        let older =
-            self.sled.db.range::<&[u8], _>((start.as_ref().map(Key::as_bytes), end.as_ref().map(Key::as_bytes)));
+    ) -> Result<impl Iterator<Item = Result<(Key, IVec)>>> {
+        let (Bound::Included(first) | Bound::Excluded(first)) = &start else { unreachable!("every range has a start") };
+        let db = &self.sled.shelf_of(first)?.db;
+        let older = db.range::<&[u8], _>((start.as_ref().map(Key::as_bytes), end.as_ref().map(Key::as_bytes)));
         let mut older = directed(older, is_reversed).peekable();
         let mut newer = directed(self.recent.range((start, end)), is_reversed).peekable();
-        iter::from_fn(move || {
+        Ok(iter::from_fn(move || {
             loop {
                 let place_of_older = match (older.peek(), newer.peek()) {
                     (Some(Ok((old, _))), Some((new, _))) if is_reversed => new.as_bytes().cmp(old),
@@ -47,6 +49,6 @@ impl Layers {
                     return Some(Ok((key.clone(), value[..].into())));
                 }
             }
-        })
+        }))
     }
 }

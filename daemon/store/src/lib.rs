@@ -20,6 +20,7 @@ mod postgres;
 mod range;
 mod records;
 mod redo;
+mod shelf;
 mod survey;
 mod vault;
 mod volume;
@@ -76,6 +77,13 @@ struct Parts {
 }
 
 impl Parts {
+    async fn records_for(&self, key: &Key) -> Result<&Records> {
+        if key.is_history() {
+            self.records.open_history().await?;
+        }
+        Ok(&self.records)
+    }
+
     /// Room is not checked for, since a blob may be the only copy of a refresh token.
     fn change_blob<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
         self.volume.change_file(&self.blobs.dir.join(name), work)
@@ -106,6 +114,16 @@ impl Store {
             blobs: Blobs::new(dir.join("blobs")),
             volume,
         }))))
+    }
+
+    /// Opens what [`Self::open`] leaves until it is needed, and so finds whether that is damaged.
+    pub async fn open_history(&self) -> Result<()> {
+        self.disk()?.records.open_history().await
+    }
+
+    /// What that has found, if it has been tried.
+    pub fn damage(&self) -> Option<Error> {
+        self.disk().ok()?.records.history().damage()
     }
 
     /// A store that is gone with its last handle.
@@ -142,7 +160,7 @@ impl Store {
 
     pub async fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
         let bytes = match &self.place {
-            Place::Disk(disk) => disk.records.get(key)?,
+            Place::Disk(disk) => disk.records_for(key).await?.get(key)?,
             Place::Memory(memory) => memory.get(key),
             Place::Postgres(database) => database.get(key).await?,
         };
@@ -154,7 +172,7 @@ impl Store {
         // Reads come from sled's cache and do not leave the thread, so a long scan must give way by itself.
         tokio::task::coop::consume_budget().await;
         match &self.place {
-            Place::Disk(disk) => disk.records.range(range),
+            Place::Disk(disk) => disk.records_for(&range.prefix).await?.range(range),
             Place::Memory(memory) => memory.range(range),
             Place::Postgres(database) => database.range(range).await,
         }
@@ -183,7 +201,7 @@ impl Store {
     pub async fn delete_all(&self, prefix: Key) -> Result<()> {
         loop {
             let keys = match &self.place {
-                Place::Disk(disk) => disk.records.keys(&prefix, Range::PAGE)?,
+                Place::Disk(disk) => disk.records_for(&prefix).await?.keys(&prefix, Range::PAGE)?,
                 Place::Memory(memory) => memory.keys(&prefix),
                 Place::Postgres(database) => database.keys(&prefix).await?,
             };

@@ -7,7 +7,7 @@ use crate::{Key, Result};
 /// A request for the records under a prefix.
 #[derive(Clone, Debug)]
 pub struct Range {
-    prefix: Key,
+    pub(crate) prefix: Key,
     after: Option<Key>,
     pub(crate) limit: usize,
     pub(crate) is_reversed: bool,

@@ -14,9 +14,11 @@ use crate::{
     Error, Key, Page, Range, Result,
     blob::Blobs,
     decode, files,
-    generation::{COUNT, Generation},
+    generation::{Generation, HISTORY_COUNT, History},
+    key::HISTORY,
     layers::Layers,
     redo::Redo,
+    unblock,
     volume::{Item, Volume},
     writer::Writes,
 };
@@ -46,23 +48,47 @@ pub(crate) struct Records {
 
 struct Writing {
     redo: Redo,
-    /// When the recent commits are to be handed to sled or, if that has failed, when it is to be replaced.
-    due: Option<Instant>,
-    /// The size of sled's file when it was last synced.
-    synced_bytes: u64,
+    sled: Standing,
     /// How far the records have shrunk from their largest size in this generation.
     shrunk: u64,
-    /// sled has failed, and is not yet replaced.
-    has_failed: bool,
+}
+
+/// How sled stands to the commits.
+#[derive(Clone, Copy)]
+enum Standing {
+    Level,
+    /// With when it is to be handed the recent ones.
+    Behind(Instant),
+    /// With when it is to be replaced.
+    Failed(Instant),
+}
+
+impl Standing {
+    fn lacking(recent: &Writes) -> Self {
+        if recent.is_empty() { Self::Level } else { Self::Behind(Instant::now() + GATHERING) }
+    }
+
+    fn due(self) -> Option<Instant> {
+        if let Self::Behind(due) | Self::Failed(due) = self { Some(due) } else { None }
+    }
 }
 
 impl Records {
     pub fn open(volume: Arc<Volume>) -> Result<Self> {
         let (sled, redo, recent) = Generation::open(&volume.dir)?;
-        let due = (!recent.is_empty()).then(|| Instant::now() + GATHERING);
-        let writing = Writing { redo, due, synced_bytes: 0, shrunk: 0, has_failed: false }.into();
+        let writing = Writing { redo, sled: Standing::lacking(&recent), shrunk: 0 }.into();
         let large = Blobs::new(volume.dir.join("values"));
         Ok(Self { current: Layers { recent, sled }.into(), large, volume, writing })
+    }
+
+    /// It is to be opened through this, with no lock held, or a commit that waits for the lock would hold up all reads.
+    pub fn history(&self) -> Arc<History> {
+        self.current().sled.history.clone()
+    }
+
+    pub async fn open_history(&self) -> Result<()> {
+        let history = self.history();
+        if history.is_settled() { history.shelf().map(drop) } else { unblock(move || history.shelf().map(drop)).await }
     }
 
     fn current(&self) -> RwLockReadGuard<'_, Layers> {
@@ -83,22 +109,36 @@ impl Records {
 
     pub fn range<T: DeserializeOwned>(&self, range: &Range) -> Result<Page<T>> {
         let current = self.current();
-        range.page(current.entries(range.bounds(), range.is_reversed), |stored| decode(&self.resolve(&stored)?))
+        range.page(current.entries(range.bounds(), range.is_reversed)?, |stored| decode(&self.resolve(&stored)?))
     }
 
     pub fn keys(&self, prefix: &Key, limit: usize) -> Result<Vec<Key>> {
         let current = self.current();
-        current.entries(Range::new(prefix.clone()).bounds(), false).take(limit).map(|entry| Ok(entry?.0)).collect()
+        current.entries(Range::new(prefix.clone()).bounds(), false)?.take(limit).map(|entry| Ok(entry?.0)).collect()
     }
 
     /// Every record in order, each as it is when it is reached.
     pub fn each(&self, mut visit: impl FnMut(Key, Result<Vec<u8>>) -> Result<()>) -> Result<()> {
-        let mut reached = Key::from_bytes(COUNT);
+        self.history().shelf()?;
+        let history = Key::from_bytes(HISTORY);
+        let (first, rest) = (Key::from_bytes(HISTORY_COUNT).successor(), history.successor());
+        self.each_within(first, Bound::Excluded(history.clone()), &mut visit)?;
+        self.each_within(history, Bound::Excluded(rest.clone()), &mut visit)?;
+        self.each_within(rest, Bound::Unbounded, &mut visit)
+    }
+
+    fn each_within(
+        &self,
+        first: Key,
+        end: Bound<Key>,
+        visit: &mut impl FnMut(Key, Result<Vec<u8>>) -> Result<()>,
+    ) -> Result<()> {
+        let mut start = Bound::Included(first);
         loop {
-            let rest = (Bound::Excluded(reached), Bound::Unbounded);
-            let page: Vec<_> = self.current().entries(rest, false).take(Range::PAGE).collect::<Result<_>>()?;
+            let page: Vec<_> =
+                self.current().entries((start, end.clone()), false)?.take(Range::PAGE).collect::<Result<_>>()?;
             let Some((last, _)) = page.last() else { return Ok(()) };
-            reached = last.clone();
+            start = Bound::Excluded(last.clone());
             for (key, stored) in page {
                 let value = if spilled_name(&stored).is_some() {
                     self.get(&key).transpose()
@@ -114,11 +154,14 @@ impl Records {
 
     /// Applies writes (`None` deletes) atomically and syncs them. Only the writer thread calls this.
     pub fn write(&self, writes: &Writes) -> Result<()> {
+        if let Some(damage) = self.history().damage() {
+            return Err(damage);
+        }
         let added: usize = writes.values().flatten().map(Vec::len).sum();
         let frees_space = writes.values().filter(|value| value.is_none()).count() * 2 > writes.len();
         self.volume.make_room(added as u64, frees_space)?;
         let mut writing = self.writing.lock();
-        if writing.has_failed {
+        if let Standing::Failed(_) = writing.sled {
             self.renew(&mut writing)?;
         }
         let mut stored = writes.clone();
@@ -134,7 +177,9 @@ impl Records {
         };
         let replaced = self.volume.change(|| writes.keys().cloned().map(Item::Record), committing)?;
         replaced.iter().for_each(|stored| self.delete_file_of(stored));
-        writing.due.get_or_insert_with(|| Instant::now() + GATHERING);
+        if let Standing::Level = writing.sled {
+            writing.sled = Standing::lacking(writes);
+        }
         Ok(())
     }
 
@@ -148,18 +193,18 @@ impl Records {
 
     /// How long [`Self::tidy`] can wait, unless there is a write.
     pub fn patience(&self) -> Duration {
-        self.writing.lock().due.map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()))
+        self.writing.lock().sled.due().map_or(Duration::MAX, |due| due.saturating_duration_since(Instant::now()))
     }
 
     /// What can wait until a write has been acknowledged. Nothing is put off if it `is_last`.
     pub fn tidy(&self, is_last: bool) {
         let mut writing = self.writing.lock();
-        let is_due = writing.due.take_if(|due| is_last || *due <= Instant::now()).is_some();
-        if writing.has_failed && is_due {
-            let _ = self.renew(&mut writing);
-        } else if !writing.has_failed
-            && let Err(error) = self.update_sled(&mut writing, is_due)
-        {
+        let is_due = writing.sled.due().is_some_and(|due| is_last || due <= Instant::now());
+        if let Standing::Failed(_) = writing.sled {
+            if is_due {
+                let _ = self.renew(&mut writing);
+            }
+        } else if let Err(error) = self.update_sled(&mut writing, is_due) {
             tracing::warn!("the records are copied afresh, since a write has failed: {error}");
             // If this fails too, the next write says so.
             let _ = self.renew(&mut writing);
@@ -168,37 +213,29 @@ impl Records {
     }
 
     fn update_sled(&self, writing: &mut Writing, is_due: bool) -> Result<()> {
-        let is_full = writing.redo.is_full();
-        if is_due || is_full {
-            self.hand_over(writing)?;
+        if writing.redo.is_full() {
+            self.hand_over(writing).map(|()| writing.redo.start_over())
+        } else if is_due {
+            self.hand_over(writing)
+        } else {
+            self.current().sled.sync_if_grown()
         }
-        let sled = &self.current().sled;
-        // A failure must show here, and not on sled's own thread. sled also reuses space once the pages in it are
-        // written elsewhere, which at the file's end takes a sync to hold.
-        if is_due || is_full || sled.bytes() > writing.synced_bytes {
-            sled.sync()?;
-            writing.synced_bytes = sled.bytes();
-        }
-        if is_full {
-            writing.redo.start_over();
-        }
-        Ok(())
     }
 
     /// Moves the recent commits into sled, while readers go on.
     fn hand_over(&self, writing: &mut Writing) -> Result<()> {
         let (current, mut shrunk) = (self.current(), writing.shrunk as i64);
         for (key, new) in &current.recent {
-            let (old, new) = (current.sled.set(key, new.as_deref())?, new.as_deref());
+            let (old, new) = (current.sled.shelf_of(key)?.set(key, new.as_deref())?, new.as_deref());
             let size = |value: Option<&[u8]>| value.map_or(0, |value| (key.as_bytes().len() + value.len()) as i64);
             shrunk += size(old.as_deref()) - size(new);
             // After a crash, sled may have had the new one already.
             old.filter(|old| Some(&old[..]) != new).inspect(|old| self.delete_file_of(old));
         }
-        current.sled.set_commits(writing.redo.commits)?;
+        current.sled.settle(&current.recent, writing.redo.commits)?;
         drop(current);
         self.current.write().recent.clear();
-        (writing.shrunk, writing.due) = (shrunk.max(0) as u64, None);
+        (writing.shrunk, writing.sled) = (shrunk.max(0) as u64, Standing::Level);
         Ok(())
     }
 
@@ -215,12 +252,11 @@ impl Records {
 
     fn renew(&self, writing: &mut Writing) -> Result<()> {
         // After a failure it is not known which generation the next start would open, so no write may follow.
-        (writing.has_failed, writing.due) = (true, Some(Instant::now() + RETRY));
+        writing.sled = Standing::Failed(Instant::now() + RETRY);
         let (sled, recent) = self.current().sled.successor(&self.volume.dir, writing.redo.commits)?;
-        writing.due = (!recent.is_empty()).then(|| Instant::now() + GATHERING);
+        (writing.sled, writing.shrunk) = (Standing::lacking(&recent), 0);
         let former = std::mem::replace(&mut *self.current.write(), Layers { recent, sled });
-        former.sled.discard(&self.volume.dir);
-        (writing.synced_bytes, writing.shrunk, writing.has_failed) = (0, 0, false);
+        former.sled.discard();
         Ok(())
     }
 }

@@ -7,6 +7,7 @@
 use std::{
     fs::File,
     io::{self, Read},
+    ops::RangeBounds,
     os::unix::fs::FileExt,
     path::Path,
 };
@@ -52,36 +53,60 @@ fn writes_in(json: &[u8]) -> Option<Writes> {
     decode::<Line<String>>(json).ok()?.writes.into_iter().map(write).collect()
 }
 
+/// A line that passes its check.
+struct Whole<'a> {
+    commit: u64,
+    json: &'a [u8],
+    bytes: usize,
+}
+
+fn lines(file: &[u8]) -> Vec<Option<Whole<'_>>> {
+    let whole = |line| {
+        let json = payload(line)?;
+        Some(Whole { commit: decode::<Head>(json).ok()?.commit, json, bytes: line.len() })
+    };
+    file.split_inclusive(|byte| *byte == b'\n').map(whole).collect()
+}
+
+/// Those of the present lap, unless commits are missing between the `known` ones and its start. What follows a torn
+/// line, or does not follow on, is left from the lap before.
+fn lap<'a>(lines: &'a [Option<Whole<'a>>], known: u64) -> Vec<&'a Whole<'a>> {
+    let mut previous = None;
+    let mut follows = |commit| previous.replace(commit).map_or(commit <= known + 1, |previous| commit == previous + 1);
+    lines.iter().map_while(|line| line.as_ref().filter(|line| follows(line.commit))).collect()
+}
+
+fn writes_of(lap: &[&Whole], commits: impl RangeBounds<u64>) -> io::Result<Writes> {
+    let mut writes = Writes::new();
+    for line in lap.iter().filter(|line| commits.contains(&line.commit)) {
+        writes.extend(writes_in(line.json).ok_or(io::ErrorKind::InvalidData)?);
+    }
+    Ok(writes)
+}
+
 impl Redo {
+    /// The writes of the commits from the `known` ones up to `last`, if it still has them all. It may be in use.
+    pub fn replay(store: &Path, known: u64, last: u64) -> io::Result<Option<Writes>> {
+        let bytes = std::fs::read(store.join(FILE))?;
+        let lines = lines(&bytes);
+        let lap = lap(&lines, known);
+        lap.last().filter(|line| line.commit >= last).map(|_| writes_of(&lap, known + 1..=last)).transpose()
+    }
+
     /// Also returns the writes of the commits that follow the `known` ones.
     pub fn open(store: &Path, known: u64) -> io::Result<(Self, Writes)> {
         let mut file = File::options().read(true).write(true).create(true).truncate(false).open(store.join(FILE))?;
-        let (mut bytes, mut missed) = (Vec::new(), Writes::new());
+        let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        let (mut this, mut previous) = (Self { file, end: 0, commits: known, highest: 0 }, None);
-        let mut is_unbroken = true;
-        for line in bytes.split_inclusive(|byte| *byte == b'\n') {
-            let Some((Head { commit }, json)) = payload(line).and_then(|json| Some((decode(json).ok()?, json))) else {
-                is_unbroken = false;
-                continue;
-            };
-            this.highest = this.highest.max(commit);
-            // What follows a torn line, or does not follow on, is left from the lap before.
-            is_unbroken &= previous.map_or(commit <= known + 1, |previous: u64| commit == previous + 1);
-            if is_unbroken {
-                if commit > known {
-                    missed.extend(writes_in(json).ok_or(io::ErrorKind::InvalidData)?);
-                }
-                (previous, this.end) = (Some(commit), this.end + line.len() as u64);
-            }
-        }
+        let lines = lines(&bytes);
+        let (lap, highest) = (lap(&lines, known), lines.iter().flatten().map(|line| line.commit).max().unwrap_or(0));
+        let (mut this, missed) = (Self { file, end: 0, commits: known, highest }, writes_of(&lap, known + 1..)?);
         if !missed.is_empty() {
             // The last line may have been written, and not synced.
             this.file.sync_data()?;
         }
-        match previous {
-            Some(latest) if latest >= known => this.commits = latest,
-            _ => this.end = 0,
+        if let Some(latest) = lap.last().filter(|line| line.commit >= known) {
+            (this.commits, this.end) = (latest.commit, lap.iter().map(|line| line.bytes as u64).sum());
         }
         // Without the room, lines are appended.
         let _ = this.fill(bytes.len() as u64);

@@ -17,6 +17,63 @@ fn key(name: &str) -> Key {
     Key::new("t").text(name)
 }
 
+fn past(name: &str) -> Key {
+    Key::history("t").text(name)
+}
+
+fn copy_dir(from: &Path, to: &Path) {
+    files::remove(to).unwrap();
+    for path in files::below(from).flatten() {
+        files::replace(&to.join(path.strip_prefix(from).unwrap()), &fs::read(&path).unwrap()).unwrap();
+    }
+}
+
+#[tokio::test]
+async fn the_history_is_opened_only_when_it_is_read_or_handed_a_write() {
+    let (dir, store) = open();
+    store.commit(Batch::new().put(key("a"), &1).put(past("a"), &1)).await.unwrap();
+    drop(store);
+    let held = sled::open(dir.path().join("records/history")).unwrap();
+    let store = Store::open(dir.path()).unwrap();
+    store.commit(Batch::new().add(key("a"), 1)).await.unwrap();
+    store.disk().unwrap().records.tidy(true);
+    assert_eq!(store.get(&key("a")).await.unwrap(), Some(2));
+    assert!(store.get::<u8>(&past("a")).await.is_err());
+    drop(held);
+    assert_eq!(store.get(&past("a")).await.unwrap(), Some(1));
+}
+
+#[tokio::test]
+async fn a_commit_that_only_one_database_has_is_made_whole_or_else_reported() {
+    let (dir, old) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let commit = async |n: u8| {
+        let store = Store::open(dir.path()).unwrap();
+        store.commit(Batch::new().put(key("a"), &n).put(past("a"), &n)).await.unwrap();
+    };
+    let both = async || {
+        let store = Store::open(dir.path()).unwrap();
+        Result::<[Option<u8>; 2]>::Ok([store.get(&key("a")).await?, store.get(&past("a")).await?])
+    };
+    let set_back = |name: &str| copy_dir(&old.path().join(name), &dir.path().join("records").join(name));
+    commit(1).await;
+    copy_dir(&dir.path().join("records"), old.path());
+    commit(2).await;
+    set_back("state");
+    assert_eq!(both().await.unwrap(), [Some(2); 2]);
+
+    set_back("history");
+    assert_eq!(both().await.unwrap(), [Some(2); 2]);
+
+    set_back("history");
+    fs::remove_file(dir.path().join("REDO")).unwrap();
+    assert!(matches!(both().await, Err(Error::Lost { found: 1, expected: 2, .. })));
+    fs::remove_file(dir.path().join("COMMITS")).unwrap();
+    for _ in 0..2 {
+        assert_eq!(both().await.unwrap(), [Some(2), Some(1)]);
+        Store::open(dir.path()).unwrap().commit(Batch::new().add(key("n"), 1)).await.unwrap();
+    }
+}
+
 #[tokio::test]
 async fn a_large_value_is_a_file_that_goes_with_its_record() {
     let (dir, store) = open();
@@ -42,7 +99,7 @@ async fn a_large_value_that_sled_has_goes_with_its_record_too_and_one_that_is_re
     put(store, "a").await;
     put(Store::open(dir.path()).unwrap(), "b").await;
     // As a crash leaves it between a commit's writes and its count.
-    sled::open(dir.path().join("records")).unwrap().insert(generation::COUNT, &1_u64.to_be_bytes()).unwrap();
+    sled::open(dir.path().join("records/state")).unwrap().insert(generation::COUNT, &1_u64.to_be_bytes()).unwrap();
     drop(Store::open(dir.path()).unwrap());
     assert_eq!(Store::open(dir.path()).unwrap().get(&key("big")).await.unwrap(), Some("b".repeat(50_000)));
     assert_eq!(fs::read_dir(dir.path().join("values")).unwrap().count(), 1);
@@ -53,14 +110,14 @@ async fn a_crash_while_sled_writes_its_snapshot_loses_nothing() {
     let (dir, store) = open();
     store.commit(Batch::new().put(key("a"), &1)).await.unwrap();
     drop(store);
-    std::fs::write(dir.path().join("records/snap.00000000FFFFFFFF.generating"), "").unwrap();
+    std::fs::write(dir.path().join("records/state/snap.00000000FFFFFFFF.generating"), "").unwrap();
     assert_eq!(Store::open(dir.path()).unwrap().get(&key("a")).await.unwrap(), Some(1));
 }
 
 #[tokio::test]
 async fn commits_that_sled_has_missed_come_back_whole_wherever_the_last_is_torn() {
     let ((dir, store), lagging) = (open(), TempDir::new().unwrap());
-    let commit = |n: u32| Batch::new().put(key("a"), &n).put(key("z"), &n).put(key("padding"), &"x".repeat(3000));
+    let commit = |n: u32| Batch::new().put(key("a"), &n).put(past("z"), &n).put(key("padding"), &"x".repeat(3000));
     let redo = || fs::read(dir.path().join("REDO")).unwrap();
     // Into the second lap, so that older lines follow the new ones.
     for n in 0..100 {
@@ -82,7 +139,7 @@ async fn commits_that_sled_has_missed_come_back_whole_wherever_the_last_is_torn(
         }
         fs::write(copy.join("REDO"), [&after[..cut], &before[cut..]].concat()).unwrap();
         let (store, wanted) = (Store::open(&copy).unwrap(), Some(if cut == after.len() { 101 } else { 100 }));
-        assert_eq!([store.get(&key("a")).await.unwrap(), store.get(&key("z")).await.unwrap()], [wanted; 2]);
+        assert_eq!([store.get(&key("a")).await.unwrap(), store.get(&past("z")).await.unwrap()], [wanted; 2]);
     }
 }
 
@@ -96,7 +153,7 @@ async fn a_damaged_commit_is_reported_and_those_after_it_never_come_back() {
     let path = |name| dir.path().join(name);
     let lose_sled = || {
         fs::remove_dir_all(path("records")).unwrap();
-        drop(sled::open(path("records")).unwrap());
+        drop(sled::open(path("records/state")).unwrap());
     };
     fs::write(path("REDO"), fs::read_to_string(path("REDO")).unwrap().replace("two", "too")).unwrap();
     fs::write(path("COMMITS"), "1").unwrap();
@@ -183,7 +240,9 @@ proptest! {
     fn records_read_the_same_whichever_of_them_sled_has_been_handed(
         commits in prop::collection::vec((prop::collection::btree_map(0..12_u64, any::<Option<u8>>(), 1..6), any::<bool>()), 1..10),
         limit in 1..6_usize,
+        is_history: bool,
     ) {
+        let key = if is_history { past } else { key };
         let (dir, memory) = (TempDir::new().unwrap(), Memory::default());
         let records = Records::open(Volume::open(dir.path()).unwrap().into()).unwrap();
         for (changes, is_handed_over) in commits {
@@ -221,7 +280,7 @@ async fn a_backup_taken_under_writes_is_of_one_moment() {
     let writer = tokio::spawn(async move {
         for n in 1_u64.. {
             writing
-                .commit(Batch::new().put(key("a"), &n).put(key("z"), &n).delete(key("m").descending(n)))
+                .commit(Batch::new().put(key("a"), &n).put(past("z"), &n).delete(key("m").descending(n)))
                 .await
                 .unwrap();
             log.append(&[n]).await.unwrap();
@@ -237,7 +296,7 @@ async fn a_backup_taken_under_writes_is_of_one_moment() {
         let copy = restored.unpack(&file).await.unwrap();
         let copy = &copy.store;
         let (a, z): (u64, u64) =
-            (copy.get(&key("a")).await.unwrap().unwrap(), copy.get(&key("z")).await.unwrap().unwrap());
+            (copy.get(&key("a")).await.unwrap().unwrap(), copy.get(&past("z")).await.unwrap().unwrap());
         let (logged, blob) =
             (copy.read_log::<u64>("d/l").await.unwrap().len() as u64, copy.get_blob("b").await.unwrap());
         let blob: u64 = decode(&blob.unwrap()).unwrap();
@@ -270,11 +329,11 @@ async fn deleted_records_give_their_space_back() {
     let size = || files::below(dir.path()).filter_map(|path| Some(path.ok()?.metadata().ok()?.len())).sum::<u64>();
     store.commit(Batch::new().put(key("kept"), &"x".repeat(9000))).await.unwrap();
     for page in 0..20_u64 {
-        let put = |batch: Batch, n: u64| batch.put(key("many").descending(page * 200 + n), &"x".repeat(2000));
+        let put = |batch: Batch, n: u64| batch.put(past("many").descending(page * 200 + n), &"x".repeat(2000));
         store.commit((0..200).fold(Batch::new(), put)).await.unwrap();
     }
     let largest = size();
-    store.delete_all(key("many")).await.unwrap();
+    store.delete_all(past("many")).await.unwrap();
     let shrinking = async {
         while size() * 5 > largest {
             tokio::task::yield_now().await;

@@ -91,10 +91,7 @@ fn commit_group(records: &Records, watchers: &Watchers, requests: impl Iterator<
         requests.map(|(batch, done)| (stage(|key| records.get(key), &mut writes, batch), done)).collect();
     let written = if writes.is_empty() { Ok(()) } else { records.write(&writes) };
     for (outcome, done) in outcomes {
-        let failure = written.as_ref().err().map(|error| match error {
-            Error::Io(error) => Error::Io(io::Error::new(error.kind(), error.to_string())),
-            other => Error::Damaged(other.to_string()),
-        });
+        let failure = written.as_ref().err().map(Error::copied);
         // The caller may have gone; its write stands all the same.
         let _ = done.send(failure.map_or(outcome, Err));
     }

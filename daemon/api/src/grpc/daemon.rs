@@ -40,7 +40,12 @@ impl daemon_server::Daemon for Daemon {
             mounts: turns.len() as u32,
             running_turns: turns.iter().sum(),
             draining: self.stop.is_cancelled(),
-            store_error: self.runtime.as_ref().err().cloned(),
+            store_error: self
+                .runtime
+                .as_ref()
+                .err()
+                .cloned()
+                .or_else(|| Some(self.storage.as_ref().ok()?.0.damage()?.to_string())),
         }))
     }
 

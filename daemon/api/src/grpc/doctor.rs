@@ -1,6 +1,6 @@
 //! What `roost doctor` looks at.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use roost_proto::{Finding, count, thousands};
 use roost_store::{Error, Survey, backup};
@@ -10,6 +10,7 @@ use crate::wire;
 
 const LOW_BYTES: u64 = 100 << 20;
 const MOST_LISTED: usize = 10;
+const RESTART: &str = "put that right, then run `roost daemon restart`";
 
 impl Daemon {
     /// Also returns the latest one that is whole.
@@ -33,7 +34,11 @@ impl Daemon {
         let mut findings = Vec::new();
         let latest = self.check_backups(&mut findings).await;
         let restore = format!("`roost restore {}`", latest.map_or("FILE".into(), |file| file.display().to_string()));
-        match (self.storage.as_ref().map_err(|why| &**why), &self.runtime) {
+        let storage = match &self.storage {
+            Ok(parts @ (store, _)) => store.open_history().await.map(|()| parts).map_err(Arc::new),
+            Err(why) => Err(why.clone()),
+        };
+        match (storage.as_ref().map_err(|why| &**why), &self.runtime) {
             (Err(why @ Error::Lost { witness, .. }), _) => {
                 let advice = format!(
                     "go back with {restore}, or delete {} and restart to go on with what is left",
@@ -44,16 +49,15 @@ impl Daemon {
             (Err(why @ Error::Damaged(_)), _) => {
                 findings.push(Finding::ill("store", why, format_args!("go back with {restore}")))
             }
-            (_, Err(why)) => {
-                findings.push(Finding::ill("store", why, "put that right, then run `roost daemon restart`"))
-            }
+            (Err(why), _) => findings.push(Finding::ill("store", why, RESTART)),
+            (_, Err(why)) => findings.push(Finding::ill("store", why, RESTART)),
             _ => {}
         }
-        match Survey::of(&self.home.store(), self.storage.as_ref().ok()).await {
+        match Survey::of(&self.home.store(), storage.as_ref().ok().copied()).await {
             Ok(Survey { records, logs, secrets, damage, free_bytes }) => {
                 let logs = count(logs, "log");
                 let counts = format!("{}, {logs}, {}", count(records, "record"), count(secrets, "secret"));
-                findings.push(match &self.storage {
+                findings.push(match &storage {
                     Ok(_) if damage.is_empty() => Finding::well("store", format_args!("whole: {counts}")),
                     Ok(_) => Finding::well("store", counts),
                     Err(_) => Finding::well(

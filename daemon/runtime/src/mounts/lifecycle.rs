@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Kind, Mount, Record, Serving, Version, record::LastGood};
-use crate::{Error, ErrorKind, Level, Listener, Result, bind, data_of};
+use crate::{Error, ErrorKind, Level, Listener, Result, bind, data_of, history_of};
 
 const FIRST_PORT: u16 = 3847;
 const PORTS_TRIED: u16 = 200;
@@ -258,6 +258,7 @@ impl Mount {
         services.gateway.approvals.discard(Some(&self.id)).await?;
         let id = self.id.clone();
         services.ledger.remove_caps(move |cap| cap.mount.as_ref() == Some(&id)).await?;
+        services.store.delete_all(history_of(&self.id)).await?;
         services.store.delete_all(data_of(&self.id)).await?;
         services.vault.delete(&record.secret_name()).await?;
         services.vault.delete(&self.engine_secret().1).await?;

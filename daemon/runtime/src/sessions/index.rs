@@ -6,10 +6,10 @@ use futures_util::{Stream, TryStreamExt};
 use roost_store::{Batch, Key, Range, Store};
 
 use super::{Source, State, Summary};
-use crate::{Error, Result, data_of};
+use crate::{Error, Result, history_of};
 
 fn by_id() -> Key {
-    Key::new("session")
+    Key::history("session")
 }
 
 fn running() -> Key {
@@ -19,23 +19,23 @@ fn running() -> Key {
 /// Newest first.
 pub(super) fn by_age(mount: &str, scope: Option<&str>) -> Key {
     match scope {
-        Some(scope) => data_of(mount).text("sessions-in-scope").text(scope),
-        None => data_of(mount).text("sessions"),
+        Some(scope) => history_of(mount).text("sessions-in-scope").text(scope),
+        None => history_of(mount).text("sessions"),
     }
 }
 
 /// The invocations that have ended, newest first.
 pub(super) fn runs(mount: &str) -> Key {
-    data_of(mount).text("runs")
+    history_of(mount).text("runs")
 }
 
 pub(crate) fn by_original(mount: &str, original: &str) -> Key {
-    data_of(mount).text("original").text(original)
+    history_of(mount).text("original").text(original)
 }
 
 /// When the mirror of an outside agent's session was deleted.
 pub(crate) fn forgotten(mount: &str, original: &str) -> Key {
-    data_of(mount).text("forgotten").text(original)
+    history_of(mount).text("forgotten").text(original)
 }
 
 /// The keys whose value is the session's id.

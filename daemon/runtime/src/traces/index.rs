@@ -9,7 +9,7 @@ use roost_store::{Batch, Key, Range, Store};
 use serde::{Deserialize, Serialize};
 
 use super::Outline;
-use crate::{Result, data_of};
+use crate::{Result, data_of, history_of};
 
 /// Where a turn is in the list. A stored format.
 #[derive(Serialize, Deserialize)]
@@ -19,11 +19,11 @@ struct Place {
 }
 
 fn by_age(mount: &str) -> Key {
-    data_of(mount).text("traces")
+    history_of(mount).text("traces")
 }
 
 fn of_session(mount: &str, session: &str) -> Key {
-    data_of(mount).text("traces-of").text(session)
+    history_of(mount).text("traces-of").text(session)
 }
 
 fn count(mount: &str) -> Key {

@@ -13,7 +13,7 @@ use super::{
     questions::{verdict_for, verdict_of},
 };
 use crate::{
-    Error, ErrorKind, Input, Result, data_of, detached,
+    Error, ErrorKind, Input, Result, detached, history_of,
     mounts::Mount,
     sessions::{Event, Exchange, Kind, Options, Session, UserMessage, open_turn},
     traces::Timeline,
@@ -49,7 +49,7 @@ fn delivery_of(event: &Event) -> Option<&Delivered> {
 
 impl Mount {
     async fn session_of(&self, conversation: &str) -> Result<Arc<Session>> {
-        let (store, key) = (&self.services.store, data_of(&self.id).text("conversation").text(conversation));
+        let (store, key) = (&self.services.store, history_of(&self.id).text("conversation").text(conversation));
         let known: String = store.get(&key).await?.unwrap_or_default();
         match self.sessions().get(&known, &self.id, None).await {
             Ok(summary) => Ok(self.sessions().session(&summary.id)),
@@ -88,7 +88,7 @@ impl Mount {
             turn.iter().filter_map(asked).collect()
         });
         let (store, mut is_any_pending) = (&self.services.store, false);
-        let key = data_of(&self.id).text("answered").text(answers.as_deref().unwrap_or_default());
+        let key = history_of(&self.id).text("answered").text(answers.as_deref().unwrap_or_default());
         for (id, takes_words) in requests {
             let is_pending =
                 self.gateway().approvals.get(&id).await.is_ok_and(|request| request.state() == State::Pending);
