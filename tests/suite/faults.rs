@@ -31,6 +31,22 @@ fn a_write_that_fails_is_refused_whole_and_later_ones_work() {
 }
 
 #[test]
+fn a_model_call_is_charged_once_the_store_works_again() {
+    let ((world, _), gate) = (World::mounted(), Gate::default());
+    let used = || world.json("usage")["output_tokens"].as_u64().unwrap();
+    world.model.script([Reply::text("All done."), Reply::text("All done.").held_by(&gate)]);
+    world.ok("chat hello");
+    let (of_one, mut chat) = (used(), world.spawn("chat hello"));
+    chat.wait_for("All ");
+    let lift = limit(&world, Resource::Fsize, 100);
+    gate.open();
+    assert_eq!((chat.finish(), used()), (Some(1), of_one));
+    lift();
+    wait_until("it is charged", || used() > of_one);
+    assert_eq!(used(), 2 * of_one);
+}
+
+#[test]
 fn what_was_acknowledged_stays_when_sled_cannot_take_it() {
     let (world, api) = World::mounted();
     let write =

@@ -103,7 +103,8 @@ impl Session {
 
     /// Waits to be the session's writer. The future must be run to its end, as must the writer's.
     pub async fn lock(self: &Arc<Self>) -> Result<Writer> {
-        let mut writer = Writer { session: self.clone(), files: self.files.clone().lock_owned().await };
+        let mut writer =
+            Writer { session: self.clone(), files: self.files.clone().lock_owned().await, was_commit_refused: false };
         if writer.files.log.is_none() {
             writer.load().await?;
         }
@@ -134,6 +135,7 @@ impl Session {
 pub(crate) struct Writer {
     session: Arc<Session>,
     files: OwnedMutexGuard<Files>,
+    was_commit_refused: bool,
 }
 
 impl Writer {
@@ -183,6 +185,11 @@ impl Writer {
         });
     }
 
+    /// Of the writes that went alongside the latest events. Those may be in the log all the same.
+    pub fn was_commit_refused(&self) -> bool {
+        self.was_commit_refused
+    }
+
     pub fn session_id(&self) -> &str {
         &self.session.id
     }
@@ -223,7 +230,7 @@ impl Writer {
     }
 
     async fn append(&mut self, events: Vec<Arc<Event>>, mut summary: Summary, more: Batch) -> Result<()> {
-        let Self { session, files } = self;
+        let Self { session, files, was_commit_refused } = self;
         let Files { log, indexed, .. } = &mut **files;
         let log = log.as_mut().ok_or_else(|| index::unknown(&session.id))?;
         events.iter().for_each(|event| summary.apply(event));
@@ -237,7 +244,9 @@ impl Writer {
                 false => Ok(()),
             }
         };
-        match tokio::join!(log.append(&events), indexing) {
+        let outcomes = tokio::join!(log.append(&events), indexing);
+        *was_commit_refused = outcomes.1.is_err();
+        match outcomes {
             (Ok(()), Ok(())) if is_listed => *indexed = Some(summary.clone()),
             (Ok(()), Ok(())) => {}
             (Ok(()), Err(error)) if indexed.is_some() => {

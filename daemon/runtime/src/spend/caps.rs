@@ -117,7 +117,7 @@ impl Ledger {
             let _changing = ledger.changing.lock().await;
             let mut caps = ledger.caps().to_vec();
             let outcome = edit(&mut caps);
-            ledger.commit(Batch::new().put(key(), &caps)).await?;
+            ledger.store.commit(Batch::new().put(key(), &caps)).await?;
             ledger.caps.send_replace(caps.into());
             Ok(outcome)
         })

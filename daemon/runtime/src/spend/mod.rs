@@ -8,7 +8,7 @@ mod metering;
 mod prices;
 mod tally;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{TryStreamExt, future};
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
@@ -24,6 +24,8 @@ pub use self::{
 };
 use crate::{Result, traces::Span};
 
+const RETRY: Duration = Duration::from_secs(1);
+
 /// A stored format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Entry {
@@ -34,6 +36,29 @@ pub struct Entry {
     pub mount_name: String,
     #[serde(flatten)]
     pub charge: Charge,
+}
+
+impl Entry {
+    /// One for each model call, on the day that it began.
+    pub(crate) fn of(mount: &str, mount_name: &str, spans: &[Span]) -> Vec<Self> {
+        let entry = |span: &Span| {
+            let charge = span.charge()?.clone();
+            Some(Self { day: day_of(span.began), mount: mount.into(), mount_name: mount_name.into(), charge })
+        };
+        spans.iter().filter_map(entry).collect()
+    }
+
+    /// The writes that book them.
+    pub(crate) fn additions(entries: &[Self]) -> Batch {
+        entries.iter().cloned().fold(Batch::new(), |batch, mut entry| {
+            let Charge { agent, model, .. } = &entry.charge;
+            let key = table().text(&entry.day.to_string()).text(&entry.mount).text(agent).text(model);
+            batch.update(key, |earlier: Option<Self>| {
+                earlier.inspect(|earlier| entry.charge.add(&earlier.charge));
+                Some(entry)
+            })
+        })
+    }
 }
 
 pub struct Ledger {
@@ -62,24 +87,20 @@ impl Ledger {
         Ok(Self { store, prices, caps, changing: Default::default() })
     }
 
-    /// The writes that book model calls, each to the day on which it began.
-    pub(crate) fn additions(mount: &str, mount_name: &str, spans: &[Span]) -> Batch {
-        spans.iter().filter_map(|span| Some((day_of(span.began), span.charge()?))).fold(
-            Batch::new(),
-            |batch, (day, charge)| {
-                let mut entry =
-                    Entry { day, mount: mount.into(), mount_name: mount_name.into(), charge: charge.clone() };
-                let key = table().text(&entry.day.to_string()).text(mount).text(&charge.agent).text(&charge.model);
-                batch.update(key, |earlier: Option<Entry>| {
-                    earlier.inspect(|earlier| entry.charge.add(&earlier.charge));
-                    Some(entry)
-                })
-            },
-        )
+    /// The money is spent whether or not the store takes the entries, so they are offered until it does.
+    pub(crate) fn book_later(&self, entries: Vec<Entry>) {
+        let store = self.store.clone();
+        tokio::spawn(async move {
+            while store.commit(Entry::additions(&entries)).await.is_err() {
+                tokio::time::sleep(RETRY).await;
+            }
+        });
     }
 
-    pub(crate) async fn commit(&self, additions: Batch) -> Result<()> {
-        Ok(self.store.commit(additions).await?)
+    pub(crate) async fn book(&self, entries: Vec<Entry>) {
+        if self.store.commit(Entry::additions(&entries)).await.is_err() {
+            self.book_later(entries);
+        }
     }
 
     /// The entries from a day on, latest first.

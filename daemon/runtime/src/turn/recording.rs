@@ -3,23 +3,21 @@
 use roost_store::Batch;
 
 use crate::{
-    Level, Result,
+    Result,
     mounts::Mount,
     sessions::{Kind, Writer},
-    spend::Ledger,
+    spend::Entry,
     traces::Timeline,
 };
 
 impl Mount {
     pub(crate) async fn write(&self, writer: &mut Writer, kinds: Vec<Kind>, timeline: &Timeline) -> Result<()> {
         let (taken, ledger, name) = (timeline.take(), &self.services.ledger, &self.record().name);
-        let spent = Ledger::additions(&self.id, name, &taken.spans);
+        let spent = Entry::of(&self.id, name, &taken.spans);
         let Some(observers) = &self.services.observers else {
             // An eval's session is thrown away, but its money is spent.
-            if !spent.is_empty()
-                && let Err(error) = ledger.commit(spent).await
-            {
-                self.journal.write(Level::Warn, format_args!("a model call is missing from the usage: {error}"));
+            if !spent.is_empty() {
+                ledger.book(spent).await;
             }
             return writer.record_timed(kinds, taken, Batch::new()).await.map(drop);
         };
@@ -28,8 +26,14 @@ impl Mount {
             .iter()
             .filter(|_| taken.at.is_none())
             .for_each(|span| observers.metrics.count_span(name, span, || ledger.prices.current()));
-        let more = spent.and(self.notes_for_hub(writer, &kinds));
-        for turn in writer.record_timed(kinds, taken, more).await? {
+        let (more, is_copied) =
+            (Entry::additions(&spent).and(self.notes_for_hub(writer, &kinds)), !taken.mirrors.is_empty());
+        let recorded = writer.record_timed(kinds, taken, more).await;
+        // An outside agent's steps that miss the log are copied again, with their charges.
+        if !spent.is_empty() && writer.was_commit_refused() && (recorded.is_ok() || !is_copied) {
+            ledger.book_later(spent);
+        }
+        for turn in recorded? {
             observers.metrics.count_turn(name, &turn);
             observers.sweeper.turn_ended.notify_one();
         }
