@@ -41,6 +41,16 @@ fn an_unknown_session_is_an_error_and_a_prefix_will_do() {
 }
 
 #[test]
+fn show_can_start_at_one_of_the_latest_messages() {
+    let (world, _) = World::mounted();
+    ["chat one", "chat -c two", "chat -c three"].iter().for_each(|command| _ = world.ok(command));
+    assert_eq!(world.ok("sessions show --last 1"), "> three\necho: three\n\n");
+    let texts = |count| column(&world.json(&format!("sessions show -n {count}"))["messages"], "text");
+    assert_eq!(texts(2), ["two", "echo: two", "three", "echo: three"]);
+    assert_eq!(texts(9).len(), 6);
+}
+
+#[test]
 fn a_reader_that_resumes_gets_the_rest_once_and_in_order() {
     let (world, _) = World::mounted();
     let gate = Gate::default();

@@ -21,7 +21,7 @@ const SETTLING: Duration = Duration::from_secs(100);
 const REST: Duration = Duration::from_secs(30);
 
 /// Each with a part of its answer. `ID` is the longest session.
-const COMMANDS: [(&str, &str); 27] = [
+const COMMANDS: [(&str, &str); 28] = [
     ("ps", "running"),
     ("daemon status", "running"),
     ("logs agent", "answered"),
@@ -29,6 +29,7 @@ const COMMANDS: [(&str, &str); 27] = [
     ("model show --json", "{"),
     ("sessions list --mount agent", "ping"),
     ("sessions show ID", "pong"),
+    ("sessions show ID --last 10", "pong"),
     ("sessions search ping --mount agent", "ping"),
     ("traces --mount agent", "ping"),
     ("traces show --mount agent", "openai/m"),
@@ -106,7 +107,8 @@ fn telling(mut rows: Vec<Row>) -> Vec<Row> {
 fn opening_of_sled(roost: &Roost) -> Result<f64> {
     let store = roost.dir.path().join("home/store");
     let records = store.join(fs::read_to_string(store.join("CURRENT")).unwrap_or("records".into()).trim());
-    milliseconds(|| Ok(sled::Config::new().path(records).cache_capacity(8 << 20).open()?))
+    let open = |name| sled::Config::new().path(records.join(name)).cache_capacity(8 << 20).open();
+    milliseconds(|| Ok((open("state")?, open("history")?)))
 }
 
 pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
@@ -125,10 +127,17 @@ pub fn compare(model: &MockModel) -> Result<Vec<Row>> {
     rows.push(Row::under("heavy: wake-ups in 30 s of rest, besides sled's", wakes as f64, 0.0));
     drop(server);
 
-    let [own, sled] = interleaved(5, [true, false], |is_own| match is_own {
-        true => milliseconds(|| Server::start(&roost, &http)),
-        false => opening_of_sled(&roost),
-    })?;
-    rows.push(Row::new("heavy: exec to first answer, ms", own).floor(sled, "opening sled").target(Target::Plus(10.0)));
+    let listing = || {
+        let server = Server::start(&roost, &http)?;
+        check(&roost.get(&http, "/sessions/history?limit=30")?, "ping").map(|()| server)
+    };
+    let ways: [&dyn Fn() -> Result<f64>; 3] =
+        [&|| milliseconds(|| Server::start(&roost, &http)), &|| milliseconds(listing), &|| opening_of_sled(&roost)];
+    let [answer, list, sled] = interleaved(5, ways, |time| time())?;
+    let row = |measure, own| Row::new(measure, own).floor(sled, "opening sled");
+    rows.extend([
+        row("heavy: exec to first answer, ms", answer).target(Target::Plus(10.0)),
+        row("heavy: exec to a list of sessions, ms", list),
+    ]);
     Ok(rows)
 }

@@ -38,7 +38,7 @@ impl Follower {
     /// The next update, or `None` once each time that the daemon goes away. A dropped call loses nothing.
     pub async fn next(&mut self) -> Result<Option<Update>> {
         let updates = self.updates.get_or_insert_with(|| {
-            let request = AttachRequest { id: self.id.clone(), after: self.after, no_follow: false };
+            let request = AttachRequest { id: self.id.clone(), after: self.after, ..Default::default() };
             let known = (!self.is_lost).then(|| self.daemon.clone());
             let opening = async move {
                 let daemon = match known {

@@ -29,7 +29,13 @@ pub enum Command {
         limit: u32,
     },
     /// Print a session's messages
-    Show(WhichSession),
+    Show {
+        #[command(flatten)]
+        which: WhichSession,
+        /// Only this many of your latest messages, and what followed them
+        #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+        last: Option<u32>,
+    },
     /// End the turn that is running
     Cancel(WhichSession),
     /// Start a new session from a copy of one
@@ -137,15 +143,15 @@ pub async fn run(out: Output, command: Command) -> Result {
                 "No sessions yet. Start one with `roost chat`.",
             )
         }
-        Command::Show(which) => {
-            let (session, updates) = read(&daemon, which).await?;
+        Command::Show { which, last } => {
+            let (session, updates) = read(&daemon, which, last).await?;
             if !out.is_human() {
                 return out.result(&Record::of(session, updates), String::new);
             }
             output::note(describe(&session));
             output::Stream::Out.write(&Transcript::text_of(&updates)?)
         }
-        Command::Export { which, as_eval } => match read(&daemon, which).await? {
+        Command::Export { which, as_eval } => match read(&daemon, which, None).await? {
             (session, updates) if as_eval => {
                 let eval = super::eval::of_session(&daemon, &session, &updates).await?;
                 out.result(&serde_json::json!({"id": session.id, "eval": eval}), || eval.clone())
@@ -210,9 +216,10 @@ pub async fn run(out: Output, command: Command) -> Result {
     }
 }
 
-async fn read(daemon: &Daemon, which: WhichSession) -> Result<(Session, Vec<Update>)> {
+async fn read(daemon: &Daemon, which: WhichSession, last: Option<u32>) -> Result<(Session, Vec<Update>)> {
     let session = daemon.sessions().get(SessionRef::from(which)).await?.into_inner();
-    let updates = daemon.sessions().attach(AttachRequest { id: session.id.clone(), after: 0, no_follow: true }).await?;
+    let updates =
+        daemon.sessions().attach(AttachRequest { id: session.id.clone(), after: 0, no_follow: true, last }).await?;
     Ok((session, updates.into_inner().try_collect().await?))
 }
 

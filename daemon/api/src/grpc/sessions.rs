@@ -33,13 +33,14 @@ impl Sessions for Api {
     }
 
     async fn attach(&self, request: Request<AttachRequest>) -> Reply<Self::AttachStream> {
-        let AttachRequest { id, after, no_follow } = request.into_inner();
+        let AttachRequest { id, after, no_follow, last } = request.into_inner();
         let sessions = self.runtime.sessions();
         let id = sessions.find(&id).await.map_err(status)?.id;
         if !no_follow {
             return self.stream(wire::followed(sessions.follow(&id, after).await.map_err(status)?));
         }
-        let events = sessions.events(&id).await.map_err(status)?.into_iter().filter(move |event| event.seq > after);
+        let events = sessions.latest_events(&id, last).await.map_err(status)?;
+        let events = events.into_iter().filter(move |event| event.seq > after);
         self.stream(stream::iter(events.map(move |event| Ok(wire::update(&id, sessions::Update::Event(event))))))
     }
 

@@ -18,7 +18,6 @@ use roost_gateway::{Gateway, approvals};
 use roost_store::{Range, Store};
 use tokio::sync::watch;
 
-use self::cache::Cache;
 pub use self::{
     aside::{Aside, Choice, Look, Step, SubagentStep},
     event::{Ending, Event, Fired, Kind, Options, Origin, Reason, Source, ToolResult, UserMessage},
@@ -27,6 +26,7 @@ pub use self::{
     session::Draft,
     summary::{State, Summary},
 };
+use self::{cache::Cache, session::View};
 pub(crate) use self::{
     session::{Session, Writer},
     standing::{
@@ -147,7 +147,16 @@ impl Sessions {
     }
 
     pub async fn events(&self, id: &str) -> Result<Vec<Arc<Event>>> {
-        Ok(self.open(id).await?.view(|view| view.events.clone()))
+        self.latest_events(id, None).await
+    }
+
+    /// From that many of the user's messages before the end.
+    pub async fn latest_events(&self, id: &str, messages: Option<u32>) -> Result<Vec<Arc<Event>>> {
+        Ok(self.open(id).await?.view(|View { events, .. }| {
+            let mut places = (0..events.len()).rev().filter(|place| matches!(events[*place].kind, Kind::User(_)));
+            let start = messages.and_then(|count| places.nth(count.saturating_sub(1) as usize));
+            events[start.unwrap_or(0)..].to_vec()
+        }))
     }
 
     pub async fn follow(&self, id: &str, after: u64) -> Result<Reader> {
