@@ -107,4 +107,16 @@ fn a_file_that_is_not_text_is_named_and_the_others_are_searched() {
     assert_eq!(found["results"][0]["heading"], "Fines");
     assert_has(text(&found["note"]), said);
     wait_for_text(said, || world.ok("logs a"));
+    let warnings = world.json("check a")["warnings"].take();
+    assert_eq!(column(&warnings, "file"), ["knowledge/handbook/old.txt"]);
+}
+
+#[test]
+fn accents_are_ignored_but_marks_that_make_another_letter_are_not() {
+    let world = World::scripted();
+    handbook(&world);
+    world.write("a/knowledge/handbook/jobs.md", "# Hiring\nSend a résumé.\n# Zoo\nUber が\n# Other\nか\n");
+    world.dev("a");
+    let found = |query| column(&search(&world, query)["results"], "heading");
+    assert_eq!(["resume", "RÉSUMÉS", "über", "が"].map(found), [["Hiring"], ["Hiring"], ["Zoo"], ["Zoo"]]);
 }

@@ -33,8 +33,12 @@ impl Mounts for Api {
     type LogsStream = Replies<LogLine>;
 
     async fn check(&self, request: Request<AgentDir>) -> Reply<CheckReport> {
-        let (_, loaded) = self.load(Some(request.into_inner()), false).await?;
+        let (dir, mut loaded) = self.load(Some(request.into_inner()), false).await?;
         let bundle = loaded.bundle;
+        for corpus in bundle.corpora.values() {
+            let (dir, corpus) = (dir.clone(), corpus.clone());
+            loaded.warnings.extend(roost_store::unblock(move || roost_runtime::corpus::problems(&dir, &corpus)).await);
+        }
         fn names<T>(named: BTreeMap<String, T>) -> Vec<String> {
             named.into_keys().collect()
         }

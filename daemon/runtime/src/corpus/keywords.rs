@@ -18,13 +18,15 @@ pub(super) struct Keywords {
     damping: Vec<f32>,
 }
 
-/// In NFKC and lower case. Symbols go first, or `™` would become two more letters of the word before it.
+/// In NFKC and lower case, without accents. Symbols go first, or `™` would become two more letters of the word before it.
 fn folded(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
     let letters = text.chars().map(|c| if c.is_alphanumeric() || is_combining_mark(c) { c } else { ' ' });
-    letters.nfkc().collect::<String>().to_lowercase()
+    // Marks outside of this block, such as Japanese and Indic ones, make another letter.
+    let is_accent = |c: &char| matches!(c, '\u{300}'..='\u{36f}');
+    letters.nfkd().filter(|c| !is_accent(c)).nfc().collect::<String>().to_lowercase()
 }
 
 /// Scripts that are written without spaces count each character as a word.

@@ -21,13 +21,16 @@ use roost_store::{Store, unblock};
 use serde::Serialize;
 use tokio::sync::Mutex;
 
-pub use self::indexing::{Indexed, Indexer};
 use self::{
     embedder::Embedder,
     keywords::Keywords,
     passages::{Hash, Passage},
     postgres::Postgres,
     vectors::Vectors,
+};
+pub use self::{
+    indexing::{Indexed, Indexer},
+    passages::problems,
 };
 use crate::{Error, Level, Result, Version, detached, error::listed, mounts::Mount};
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use pulldown_cmark::{Event, Parser, Tag};
-use roost_bundle::Corpus;
+use roost_bundle::{Corpus, Problem};
 
 use crate::{Error, Result};
 
@@ -33,11 +33,26 @@ pub(super) fn hash(text: &str) -> Hash {
     })
 }
 
+fn check_size(corpus: &Corpus) -> std::result::Result<(), String> {
+    let is_within = corpus.files.iter().map(|(_, stamp)| stamp.0).sum::<u64>() <= MAX_CORPUS_BYTES;
+    is_within.then_some(()).ok_or_else(|| format!("a corpus may be up to {} MiB", MAX_CORPUS_BYTES >> 20))
+}
+
+/// What a search would find wrong with its files, which loading an agent does not read. It blocks.
+pub fn problems(dir: &Path, corpus: &Corpus) -> Vec<Problem> {
+    if let Err(why) = check_size(corpus) {
+        return vec![Problem::new(&corpus.head.0, why)];
+    }
+    let problem = |(path, _): &(String, _)| {
+        let why = fs::read(dir.join(path)).and_then(|bytes| roost_bundle::text_of(&bytes)).err()?;
+        Some(Problem::new(path, format!("it cannot be searched: {why}")))
+    };
+    corpus.files.iter().filter_map(problem).collect()
+}
+
 /// Each text once, and what is wrong with each file that is left out for not being text.
 pub(super) fn of(dir: &Path, corpus: &Corpus) -> Result<(Vec<Passage>, Vec<String>)> {
-    if corpus.files.iter().map(|(_, stamp)| stamp.0).sum::<u64>() > MAX_CORPUS_BYTES {
-        return Err(Error::invalid(format!("a corpus may be up to {} MiB", MAX_CORPUS_BYTES >> 20)));
-    }
+    check_size(corpus).map_err(Error::invalid)?;
     let (mut passages, mut seen, mut left_out) = (Vec::new(), HashSet::new(), Vec::new());
     let mut add = |source: &str, text: &str| {
         let source = Arc::<str>::from(source);
