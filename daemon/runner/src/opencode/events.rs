@@ -128,3 +128,67 @@ impl OpenCode {
         Some("the connection ended or fell silent".into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    enum Step {
+        Begins,
+        Writes,
+        Calls,
+        Ends,
+    }
+
+    /// The event in the words of v1, and of v2.
+    fn told(step: Step, session: &str) -> [String; 2] {
+        let id = format!("step of {session}");
+        let of_message = |time: Value, finish: Value| {
+            ("message.updated", "info", json!({"id": id, "role": "assistant", "time": time, "finish": finish}))
+        };
+        let of_part = |kind: &str| {
+            let part = json!({"id": "p", "messageID": id, "type": kind, "callID": "c", "time": {"start": 1}, "state": {"status": "running"}});
+            ("message.part.updated", "part", part)
+        };
+        let ((first, field, value), second) = match step {
+            Step::Begins => (of_message(json!({"created": 1}), Value::Null), "session.step.started"),
+            Step::Writes => (of_part("text"), "session.text.ended"),
+            Step::Calls => (of_part("tool"), "session.tool.called"),
+            Step::Ends => (of_message(json!({"completed": 2}), "stop".into()), "session.step.ended"),
+        };
+        let data = json!({"sessionID": session, "assistantMessageID": id, "finish": "stop"});
+        [
+            json!({"type": first, "properties": {"sessionID": session, field: value}}),
+            json!({"type": second, "created": 1, "data": data}),
+        ]
+        .map(|event| event.to_string())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_step_is_an_answer_only_if_it_was_seen_from_its_start_and_made_no_call(
+            events in prop::collection::vec(
+                (prop::sample::select(&[Step::Begins, Step::Writes, Step::Calls, Step::Ends]), "[ab]", any::<prop::sample::Index>()),
+                0..40,
+            ),
+        ) {
+            let (mut first, mut second, mut whole) = (v1::Decoder::default(), v2::Decoder::default(), HashMap::new());
+            for session in ["a", "b"] {
+                second.read(&json!({"type": "session.inbox.delivered", "created": 1, "data": {"sessionID": session}}).to_string());
+            }
+            for (step, session, cut) in events {
+                let [one, two] = told(step, &session);
+                prop_assert!(first.read(&one[..cut.index(one.len())]).or(second.read(&two[..cut.index(two.len())])).is_none());
+                let was_whole = step != Step::Writes && whole.insert(session.clone(), step == Step::Begins) == Some(true);
+                let is_answer = |news| matches!(news, Some(News::Of(of, Signal::Answered(_))) if of == session);
+                prop_assert_eq!([first.read(&one), second.read(&two)].map(is_answer), [step == Step::Ends && was_whole; 2]);
+            }
+        }
+    }
+}

@@ -118,7 +118,7 @@ impl Follower<'_> {
             self.session = session;
         }
         let (client, signals) = self.engine.subscribe(&self.session).await;
-        (self.streaming, self.delivered, self.idle_since) = (None, None, None);
+        (self.streaming, self.delivered, self.idle_since, self.refusal) = (None, None, None, None);
         let (session, message, mut reply) = (self.session.clone(), self.message.clone(), future::pending().boxed());
         if is_fresh || self.turn.mirrored.is_none() && self.read(&client).await?.is_none() {
             reply = client.prompt(&session, &message, self.turn).fuse().boxed();
