@@ -60,7 +60,7 @@ impl Hub {
 
     /// The organisation's host that is online and has the fewest environments, else the hub's own.
     pub(super) async fn choose_host(self: &Arc<Self>, org: &str) -> Result<String> {
-        let (all, mut online): (Vec<Environment>, _) = (self.all(table("environment")).await?, Vec::new());
+        let (all, mut online) = (self.environments_in(org).await?, Vec::new());
         for runner in self.runners(org).await?.into_iter().filter(|runner| all.iter().all(|one| one.id != runner.id)) {
             online.extend(self.host_link(&runner.id).await?.map(|_| runner.id));
         }
@@ -164,8 +164,7 @@ impl Hub {
         };
         let settling = async {
             let running = link.host().list(Empty {}).await.map_err(refused)?.into_inner().runners;
-            let all: Vec<Environment> = self.all(table("environment")).await?;
-            let assigned = all.into_iter().filter(|one| one.host == link.runner).map(|one| one.id);
+            let assigned = self.environments_where(|one| one.host == link.runner).await?.into_iter().map(|one| one.id);
             let is_id = |id: &String| id.starts_with("runner_") && id.len() < 64;
             let mut outcome = Ok(());
             for id in assigned.chain(running.into_iter().filter(is_id)).collect::<BTreeSet<_>>() {
@@ -187,14 +186,9 @@ impl Hub {
     /// Removes the keys that a host was given for its environments. It gets new ones if it links again.
     pub(crate) async fn without_hosted_keys(&self, runner: &Runner) -> Result<Batch> {
         let mut batch = Batch::new();
-        // The hub's own host is given a new key at each start, and an environment is never a host.
-        if runner.org.is_empty() || self.environment_of(&runner.id).await?.is_some() {
-            return Ok(batch);
-        }
-        for environment in self.all::<Environment>(table("environment")).await? {
-            if environment.host == runner.id {
-                batch = batch.and(self.without_tokens(&environment.id).await?);
-            }
+        // The hub's own host is given a new key at each start.
+        for environment in self.environments_where(|one| one.host == runner.id && !runner.org.is_empty()).await? {
+            batch = batch.and(self.without_tokens(&environment.id).await?);
         }
         Ok(batch)
     }
@@ -208,8 +202,11 @@ impl Hub {
     }
 
     pub(crate) async fn environments_in(&self, org: &str) -> Result<Vec<Environment>> {
-        let all: Vec<Environment> = self.all(table("environment")).await?;
-        Ok(all.into_iter().filter(|one| one.org == org).collect())
+        self.environments_where(|one| one.org == org).await
+    }
+
+    async fn environments_where(&self, is_wanted: impl Fn(&Environment) -> bool) -> Result<Vec<Environment>> {
+        Ok(self.all(table("environment")).await?.into_iter().filter(is_wanted).collect())
     }
 
     /// One that is offline is settled when it links. While the store is down, this waits for it.
