@@ -114,7 +114,7 @@ impl Reader {
     pub fn read(&mut self, path: &str) -> io::Result<Option<Arc<str>>> {
         if self.on_disk && !self.snapshot.files.contains_key(path) {
             let full = self.root.join(path);
-            self.footprint.files.extend(with_target(&full));
+            self.footprint.files.extend(with_target(&self.root, &full));
             if let Some(text) = absent_as_none(self.read_disk(&full))? {
                 self.snapshot.files.insert(path.to_owned(), text.into());
             }
@@ -188,7 +188,7 @@ impl Reader {
     pub fn list(&mut self, path: &str) -> io::Result<Arc<[Entry]>> {
         if self.on_disk && !self.snapshot.dirs.contains_key(path) {
             let full = self.root.join(path);
-            self.footprint.listed.extend(with_target(&full));
+            self.footprint.listed.extend(with_target(&self.root, &full));
             if let Some(entries) = absent_as_none(self.list_disk(&full))? {
                 self.snapshot.dirs.insert(path.to_owned(), entries.into());
             }
@@ -253,8 +253,11 @@ pub(crate) fn is_ignored(name: &str) -> bool {
 }
 
 /// A path and, if a symbolic link is on the way, where it leads.
-fn with_target(path: &Path) -> impl Iterator<Item = PathBuf> {
-    [Some(path.to_owned()), path.canonicalize().ok()].into_iter().flatten()
+fn with_target(root: &Path, path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    // `root` is canonical, and looking at each directory above it again is a tenth of a load.
+    let is_indirect = |step: &Path| step.ends_with("..") || step.is_symlink();
+    let may_differ = path.ancestors().take_while(|step| *step != root).any(is_indirect);
+    [Some(path.to_owned()), may_differ.then(|| path.canonicalize().ok()).flatten()].into_iter().flatten()
 }
 
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {

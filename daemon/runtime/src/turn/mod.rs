@@ -196,13 +196,15 @@ impl Turn {
                 None if ending.reason == Reason::Cancelled => (Level::Info, "cancelled".into()),
                 None => (Level::Info, format!("answered in {:.2} s", began.elapsed().as_secs_f32())),
             };
-            self.log(level, outcome);
             self.mount.sessions().keep(&self.session);
             let text =
                 if let Some(Kind::Assistant { answer, .. }) = &last { answer.text.clone() } else { String::new() };
             let Ok(mut writer) = self.session.lock().await else { return };
             let turn = self.session.view(|view| open_turn(&view.events).map_or(0, |events| events[0].seq));
-            let next = self.finish(&mut writer, last, ending.clone()).await.unwrap_or_else(|error| {
+            // The line is written while the disk flushes.
+            let (finished, ()) =
+                tokio::join!(self.finish(&mut writer, last, ending.clone()), async { self.log(level, outcome) });
+            let next = finished.unwrap_or_else(|error| {
                 self.log(Level::Error, format_args!("the end of a turn could not be stored: {error}"));
                 writer.give_up_turn(&error);
                 None
