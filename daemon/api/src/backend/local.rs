@@ -63,7 +63,7 @@ pub async fn installed(installation: &Installation, authorization_url: Option<St
     }
 }
 
-pub(super) async fn tools(gateway: &Gateway, only: Option<&str>, refresh: bool) -> Result<Found> {
+pub(super) async fn tools(gateway: &Gateway, only: Option<&str>, words: &[String], refresh: bool) -> Result<Found> {
     let installations =
         only.map_or_else(|| Ok(gateway.integrations.all()), |id| gateway.integrations.get(id).map(|one| vec![one]))?;
     let list = async |installation: &Arc<Installation>| match installation.known_tools().await? {
@@ -79,10 +79,10 @@ pub(super) async fn tools(gateway: &Gateway, only: Option<&str>, refresh: bool) 
                 found
                     .problems
                     .extend(list.warnings.iter().filter(|_| only.is_some()).map(|warning| format!("{id}: {warning}")));
-                found.integrations.push((
-                    id.as_str().into(),
-                    list.tools.iter().map(|tool| (tool.clone(), policy.mode(tool))).collect(),
-                ));
+                let wanted = list.tools.iter().filter(|tool| words.is_empty() || tool.score(id, words).is_some());
+                found
+                    .integrations
+                    .push((id.as_str().into(), wanted.map(|tool| (tool.clone(), policy.mode(tool))).collect()));
             }
             Err(failure) if only.is_some() => return Err(failure),
             Err(failure) => found.problems.push(failure.to_string()),

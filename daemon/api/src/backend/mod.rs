@@ -48,9 +48,14 @@ impl Backend {
         }
     }
 
-    pub async fn tools(&self, integration: Option<&str>, refresh: bool) -> Result<Found> {
+    pub async fn tools(&self, integration: Option<&str>) -> Result<Found> {
+        self.search(integration, "", false).await
+    }
+
+    /// It may leave out the tools that [`Found::matching`] would.
+    pub async fn search(&self, integration: Option<&str>, query: &str, refresh: bool) -> Result<Found> {
         match self {
-            Self::Local(gateway, _) => local::tools(gateway, integration, refresh).await,
+            Self::Local(gateway, _) => local::tools(gateway, integration, &words_of(query), refresh).await,
             Self::Remote(_) if refresh => Err(Failure::Invalid("only this machine's gateway can be refreshed".into())),
             Self::Remote(remote) => remote.tools(integration).await,
         }
@@ -127,7 +132,7 @@ impl Found {
 
     /// The tools that have all of the words, best first.
     pub fn matching(&self, query: &str) -> Vec<(&Arc<str>, &ToolDef, Mode)> {
-        let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
+        let words = words_of(query);
         if words.is_empty() {
             return self.each().collect();
         }
@@ -154,6 +159,10 @@ impl Found {
         pages[0].outline = Some(outline);
         pages
     }
+}
+
+fn words_of(query: &str) -> Vec<String> {
+    query.split_whitespace().map(str::to_lowercase).collect()
 }
 
 fn page(tools: &[(&Arc<str>, &ToolDef, Mode)]) -> ToolPage {

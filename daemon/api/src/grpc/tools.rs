@@ -24,8 +24,9 @@ impl Tools for Api {
     async fn list(&self, request: Request<ListToolsRequest>) -> Reply<Self::ListStream> {
         let ListToolsRequest { instance, integration, words, limit, refresh } = request.into_inner();
         reply(async {
-            let found = self.backend(instance, Lane::Cli).await?.tools(integration.as_deref(), refresh).await?;
-            let pages = found.pages(&words.join(" "), limit.map_or(usize::MAX, |limit| limit as usize));
+            let (backend, query) = (self.backend(instance, Lane::Cli).await?, words.join(" "));
+            let found = backend.search(integration.as_deref(), &query, refresh).await?;
+            let pages = found.pages(&query, limit.map_or(usize::MAX, |limit| limit as usize));
             Ok(stream::iter(pages).map(Ok).boxed())
         })
         .await

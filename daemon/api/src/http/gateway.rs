@@ -141,7 +141,7 @@ pub(super) async fn tools(
     Extension(identity): Extension<Identity>,
     only: Option<Path<String>>,
 ) -> Result<Response, Detail> {
-    let found = backend(&runtime, identity, Lane::Http).tools(only.as_deref().map(String::as_str), false).await?;
+    let found = backend(&runtime, identity, Lane::Http).tools(only.as_deref().map(String::as_str)).await?;
     let tools = found.each().map(|(id, tool, mode)| Described::new(tool, mode, only.is_none().then_some(id)));
     Ok(Json(tools.collect::<Vec<_>>()).into_response())
 }

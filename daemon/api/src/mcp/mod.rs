@@ -37,7 +37,7 @@ impl Server {
     async fn list(&self) -> Result<Vec<rmcp::model::Tool>> {
         let mut tools = meta::tools(!self.direct.is_empty());
         for id in self.direct.iter() {
-            let found = match self.backend.tools(Some(id), false).await {
+            let found = match self.backend.tools(Some(id)).await {
                 Err(failure @ (Failure::Upstream(_) | Failure::Refused { .. })) if self.direct.len() > 1 => {
                     tracing::warn!("an MCP client's list of tools lacks those of {failure}");
                     continue;
@@ -62,7 +62,7 @@ impl Server {
             return self.backend.call(only, name, &arguments, None).await;
         }
         for id in self.direct.iter().filter(|id| name.starts_with(id.as_str())) {
-            let found = self.backend.tools(Some(id), false).await?;
+            let found = self.backend.tools(Some(id)).await?;
             if let Some((_, tool, _)) = found.each().find(|(id, tool, _)| offered_name(id, tool.name()) == name) {
                 return self.backend.call(id, tool.name(), &arguments, None).await;
             }

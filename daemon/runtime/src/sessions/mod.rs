@@ -152,7 +152,9 @@ impl Sessions {
 
     /// From that many of the user's messages before the end.
     pub async fn latest_events(&self, id: &str, messages: Option<u32>) -> Result<Vec<Arc<Event>>> {
-        Ok(self.open(id).await?.view(|View { events, .. }| {
+        let session = self.open(id).await?;
+        self.keep(&session);
+        Ok(session.view(|View { events, .. }| {
             let mut places = (0..events.len()).rev().filter(|place| matches!(events[*place].kind, Kind::User(_)));
             let start = messages.and_then(|count| places.nth(count.saturating_sub(1) as usize));
             events[start.unwrap_or(0)..].to_vec()
