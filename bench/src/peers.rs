@@ -24,6 +24,8 @@ const ROUNDS: usize = 5;
 const RUNS: usize = 11;
 /// A server works on after its last answer, which would be charged to the next.
 const PAUSE: Duration = Duration::from_millis(500);
+/// roost opens its index of sessions a moment after the first turn, and its memory is to include that.
+const SETTLING: Duration = Duration::from_secs(2);
 
 /// It gives its figure, and how many turns it took.
 type Round<'a> = &'a dyn Fn(&dyn Subject) -> Result<(f64, usize)>;
@@ -40,6 +42,7 @@ pub fn compare(installed: &Path, model: &MockModel) -> Result<Vec<Row>> {
     let memory_after = |sessions| {
         interleaved(1, [0, 1, 2], |at| {
             (0..sessions).try_for_each(|_| subjects[*at].turn(&http, &mut None))?;
+            thread::sleep(SETTLING);
             servers[*at].megabytes()
         })
     };
