@@ -105,10 +105,12 @@ fn under_a_long_load_memory_descriptors_threads_and_children_stay_flat() {
     let quarters = [(); 4].map(|()| {
         let (began, mut figures) = (Instant::now(), [0; 5]);
         load.during(|| {
-            std::thread::sleep((span / 4).saturating_sub(began.elapsed()));
+            while let Some(left) = (span / 4).checked_sub(began.elapsed()) {
+                std::thread::sleep(left.min(Duration::from_secs(1)));
+                load.forget();
+            }
             figures = sample();
         });
-        load.promises.lock().unwrap().clear();
         println!(
             "{figures:?} MiB of memory, descriptors, threads, children and MiB on disk after {} operations",
             load.begun()

@@ -179,6 +179,14 @@ impl Load {
         self.begun.load(SeqCst)
     }
 
+    /// Drops all that is kept for [`Self::faults`]. Of an hour, that would be tens of gigabytes.
+    pub fn forget(&self) {
+        self.promises.lock().unwrap().clear();
+        self.world.model.forget();
+        let mut upstream = self.upstream.state();
+        (upstream.calls, upstream.received) = Default::default();
+    }
+
     /// What is wrong after a restart: promises that are not kept, and anything that has run twice.
     pub fn faults(&self, promises: &[Promise], goes_on: bool) -> Vec<String> {
         let (mut faults, mut histories) = (Vec::new(), HashMap::new());

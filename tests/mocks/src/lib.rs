@@ -131,6 +131,11 @@ impl MockModel {
         self.state.lock().seen.clone()
     }
 
+    /// Drops the requests that it has seen.
+    pub fn forget(&self) {
+        self.state.lock().seen.clear();
+    }
+
     pub fn last(&self) -> Seen {
         self.state.lock().seen.last().cloned().expect("the model was called")
     }
