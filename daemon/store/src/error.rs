@@ -25,7 +25,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// For each of those whose writes have failed together.
+    /// For a failure that several callers are told of.
     pub(crate) fn copied(&self) -> Self {
         match self {
             Self::Io(error) => Self::Io(io::Error::new(error.kind(), error.to_string())),

@@ -89,6 +89,7 @@ impl Ledger {
 
     /// The money is spent whether or not the store takes the entries, so they are offered until it does.
     pub(crate) fn book_later(&self, entries: Vec<Entry>) {
+        tracing::warn!("a model call is missing from the usage until the store takes writes again");
         let store = self.store.clone();
         tokio::spawn(async move {
             while store.commit(Entry::additions(&entries)).await.is_err() {
