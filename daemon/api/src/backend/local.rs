@@ -11,7 +11,7 @@ use roost_gateway::{
 };
 use roost_proto::{Decision, Installed, Integration};
 
-use super::Found;
+use super::{Found, Match};
 use crate::wire::{name_of, zoneless};
 
 pub(super) fn integrations(gateway: &Gateway) -> Vec<Integration> {
@@ -79,10 +79,8 @@ pub(super) async fn tools(gateway: &Gateway, only: Option<&str>, words: &[String
                 found
                     .problems
                     .extend(list.warnings.iter().filter(|_| only.is_some()).map(|warning| format!("{id}: {warning}")));
-                let wanted = list.tools.iter().filter(|tool| words.is_empty() || tool.score(id, words).is_some());
-                found
-                    .integrations
-                    .push((id.as_str().into(), wanted.map(|tool| (tool.clone(), policy.mode(tool))).collect()));
+                let wanted = list.tools.iter().filter_map(|tool| Match::of(id, tool, words, || policy.mode(tool)));
+                found.integrations.push((id.as_str().into(), wanted.collect()));
             }
             Err(failure) if only.is_some() => return Err(failure),
             Err(failure) => found.problems.push(failure.to_string()),

@@ -22,12 +22,24 @@ pub enum Backend {
     Remote(Remote),
 }
 
-type ToolModes = Vec<(Arc<ToolDef>, Mode)>;
+struct Match {
+    tool: Arc<ToolDef>,
+    mode: Mode,
+    /// Zero unless words were searched for.
+    score: usize,
+}
+
+impl Match {
+    fn of(integration: &str, tool: &Arc<ToolDef>, words: &[String], mode: impl FnOnce() -> Mode) -> Option<Self> {
+        let score = if words.is_empty() { 0 } else { tool.score(integration, words)? };
+        Some(Self { tool: tool.clone(), mode: mode(), score })
+    }
+}
 
 /// The tools of some integrations, and what is wrong with them.
 #[derive(Default)]
 pub struct Found {
-    pub integrations: Vec<(Arc<str>, ToolModes)>,
+    integrations: Vec<(Arc<str>, Vec<Match>)>,
     pub problems: Vec<String>,
 }
 
@@ -52,12 +64,13 @@ impl Backend {
         self.search(integration, "", false).await
     }
 
-    /// It may leave out the tools that [`Found::matching`] would.
+    /// The tools that have all of the words.
     pub async fn search(&self, integration: Option<&str>, query: &str, refresh: bool) -> Result<Found> {
+        let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
         match self {
-            Self::Local(gateway, _) => local::tools(gateway, integration, &words_of(query), refresh).await,
+            Self::Local(gateway, _) => local::tools(gateway, integration, &words, refresh).await,
             Self::Remote(_) if refresh => Err(Failure::Invalid("only this machine's gateway can be refreshed".into())),
-            Self::Remote(remote) => remote.tools(integration).await,
+            Self::Remote(remote) => remote.tools(integration, &words).await,
         }
     }
 
@@ -126,24 +139,18 @@ pub fn described(tool: &ToolDef, mode: Mode) -> Value {
 }
 
 impl Found {
-    pub fn each(&self) -> impl Iterator<Item = (&Arc<str>, &ToolDef, Mode)> {
-        self.integrations.iter().flat_map(|(id, tools)| tools.iter().map(move |(tool, mode)| (id, &**tool, *mode)))
-    }
-
-    /// The tools that have all of the words, best first.
-    pub fn matching(&self, query: &str) -> Vec<(&Arc<str>, &ToolDef, Mode)> {
-        let words = words_of(query);
-        if words.is_empty() {
-            return self.each().collect();
+    /// After a search, the best come first.
+    pub fn ranked(&self) -> Vec<(&Arc<str>, &ToolDef, Mode)> {
+        let mut all: Vec<_> =
+            self.integrations.iter().flat_map(|(id, all)| all.iter().map(move |found| (id, found))).collect();
+        if all.first().is_some_and(|(_, found)| found.score > 0) {
+            all.sort_by_cached_key(|(_, found)| (Reverse(found.score), found.tool.name().len()));
         }
-        let mut scored: Vec<_> =
-            self.each().filter_map(|found| Some((found.1.score(found.0, &words)?, found))).collect();
-        scored.sort_by_key(|(score, (_, tool, _))| (Reverse(*score), tool.name().len()));
-        scored.into_iter().map(|(_, found)| found).collect()
+        all.into_iter().map(|(id, found)| (id, &*found.tool, found.mode)).collect()
     }
 
-    pub fn pages(&self, query: &str, limit: usize) -> Vec<ToolPage> {
-        let matching = self.matching(query);
+    pub fn pages(&self, limit: usize) -> Vec<ToolPage> {
+        let matching = self.ranked();
         let shown = || matching.iter().take(limit);
         let longest = |name: Option<&str>| name.unwrap_or_default().to_owned();
         let outline = ToolOutline {
@@ -159,10 +166,6 @@ impl Found {
         pages[0].outline = Some(outline);
         pages
     }
-}
-
-fn words_of(query: &str) -> Vec<String> {
-    query.split_whitespace().map(str::to_lowercase).collect()
 }
 
 fn page(tools: &[(&Arc<str>, &ToolDef, Mode)]) -> ToolPage {

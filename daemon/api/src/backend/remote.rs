@@ -10,7 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Found;
+use super::{Found, Match};
 
 /// Longer than a server holds a wait for a decision.
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -181,14 +181,15 @@ impl Remote {
         self.send::<Value>(Method::DELETE, &["installed", id], None).await.map(drop)
     }
 
-    pub(super) async fn tools(&self, only: Option<&str>) -> Result<Found> {
+    pub(super) async fn tools(&self, only: Option<&str>, words: &[String]) -> Result<Found> {
         let mut found = Found::default();
         for tool in self.get::<Vec<Tool>>(&["tools"].into_iter().chain(only).collect::<Vec<_>>()).await? {
             let id = tool.integration_id.as_deref().or(only).unwrap_or_default();
-            let entry = (Arc::new(ToolDef::foreign(tool.spec)), tool.execution_mode.unwrap_or(Mode::Ask));
+            let mode = || tool.execution_mode.unwrap_or(Mode::Ask);
+            let entry = Match::of(id, &Arc::new(ToolDef::foreign(tool.spec)), words, mode);
             match found.integrations.last_mut().filter(|(last, _)| &**last == id) {
-                Some((_, tools)) => tools.push(entry),
-                None => found.integrations.push((id.into(), vec![entry])),
+                Some((_, tools)) => tools.extend(entry),
+                None => found.integrations.push((id.into(), Vec::from_iter(entry))),
             }
         }
         // AgentPort leaves a failing integration out without a word, and says why only when asked for that one.

@@ -26,7 +26,7 @@ impl Tools for Api {
         reply(async {
             let (backend, query) = (self.backend(instance, Lane::Cli).await?, words.join(" "));
             let found = backend.search(integration.as_deref(), &query, refresh).await?;
-            let pages = found.pages(&query, limit.map_or(usize::MAX, |limit| limit as usize));
+            let pages = found.pages(limit.map_or(usize::MAX, |limit| limit as usize));
             Ok(stream::iter(pages).map(Ok).boxed())
         })
         .await

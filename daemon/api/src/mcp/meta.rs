@@ -194,7 +194,7 @@ async fn status(backend: &Backend, id: &str) -> Result<Value> {
 
 async fn list_tools(backend: &Backend, integration: Option<String>, query: &str) -> Result<Value> {
     let found = backend.search(integration.as_deref(), query, false).await?;
-    let matching = found.matching(query);
+    let matching = found.ranked();
     let tools = matching.iter().take(MOST_TOOLS).map(|(id, tool, mode)| {
         if integration.is_none() || matching.len() > MOST_SCHEMAS {
             return json!({"integration_id": id, "name": tool.name(), "description": format!("{:.200}", tool.description()), "approval_mode": mode});
