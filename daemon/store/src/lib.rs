@@ -26,7 +26,7 @@ mod vault;
 mod volume;
 mod writer;
 
-use std::{ops::ControlFlow, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Serialize, de::DeserializeOwned};
@@ -245,22 +245,19 @@ impl Store {
         Ok(self.open_log(name).await?.1)
     }
 
-    /// What `look` first finds among a log's records. On disk, the rest is not read.
-    pub async fn find_in_log<T: DeserializeOwned + Send + 'static, U: Send + 'static>(
+    /// What `look` first finds among the records of each log. On disk, the rest is not read.
+    pub async fn find_in_logs<T: DeserializeOwned + Send + 'static, U: Send + 'static>(
         &self,
-        name: &str,
+        names: Vec<String>,
         look: impl Fn(T) -> Option<U> + Send + 'static,
-    ) -> Result<Option<U>> {
-        let Place::Disk(disk) = &self.place else { return Ok(self.read_log(name).await?.into_iter().find_map(look)) };
-        let looking = move |disk: &Parts, name: &str| {
-            let mut found = None;
-            disk.logs.read(name, |records| {
-                found = records.into_iter().find_map(&look);
-                if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-            })?;
-            Ok(found)
+    ) -> Vec<Result<Option<U>>> {
+        let Place::Disk(disk) = &self.place else {
+            let logs: Vec<_> =
+                stream::iter(names).then(|name| async move { self.read_log(&name).await }).collect().await;
+            return logs.into_iter().map(|log| Ok(log?.into_iter().find_map(&look))).collect();
         };
-        disk.off_thread(name, looking).await
+        let logs = disk.logs.clone();
+        unblock(move || names.iter().map(|name| logs.find(name, &look)).collect()).await
     }
 
     /// Replaces all of a log atomically. No [`Log`] of it may be used afterwards.

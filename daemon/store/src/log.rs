@@ -46,6 +46,15 @@ impl Logs {
         Ok((Log { len, ..self.create(name) }, all))
     }
 
+    pub fn find<T: DeserializeOwned, U>(&self, name: &str, look: impl Fn(T) -> Option<U>) -> Result<Option<U>> {
+        let mut found = None;
+        self.read(name, |records| {
+            found = records.into_iter().find_map(&look);
+            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        Ok(found)
+    }
+
     /// Gives each append's records to `visit`, and returns how many bytes it has got through.
     pub fn read<T: DeserializeOwned>(
         &self,

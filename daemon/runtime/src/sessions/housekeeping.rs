@@ -11,6 +11,8 @@ use super::{Event, Kind, Sessions, State, Summary, index, session::log_name};
 use crate::{ErrorKind, Result};
 
 const RUNS_KEPT: usize = 1000;
+/// Handing a short log to another thread takes longer than reading it.
+const SEARCHED_TOGETHER: usize = 10;
 const EXCERPT_WORDS_BEFORE: usize = 5;
 const EXCERPT_CHARS: usize = 120;
 
@@ -40,29 +42,35 @@ impl Sessions {
         let words: Arc<[_]> = words.iter().map(|word| word.to_lowercase()).collect();
         let mut hits = Vec::new();
         for mount in mounts {
-            let sessions = index::summaries(&self.store, Range::new(index::by_age(mount, scope)));
-            let searches = sessions.map_ok(|session| self.search_one(session, words.clone())).try_buffered(8);
-            hits.append(&mut searches.try_filter_map(future::ok).take(limit).try_collect::<Vec<_>>().await?);
+            let sessions =
+                index::summaries(&self.store, Range::new(index::by_age(mount, scope)).limit(4 * SEARCHED_TOGETHER));
+            let groups = sessions.try_chunks(SEARCHED_TOGETHER).map_err(|unfinished| unfinished.1);
+            let found = groups.map_ok(|group| self.search_in(group, words.clone())).try_buffered(2);
+            let found = found.map_ok(|hits| stream::iter(hits).map(Result::Ok)).try_flatten();
+            hits.append(&mut found.take(limit).try_collect::<Vec<_>>().await?);
         }
         hits.sort_by_key(|hit| Reverse(hit.session.updated_at));
         hits.truncate(limit);
         Ok(hits)
     }
 
-    async fn search_one(&self, session: Summary, words: Arc<[String]>) -> Result<Option<Hit>> {
+    async fn search_in(&self, sessions: Vec<Summary>, words: Arc<[String]>) -> Result<Vec<Hit>> {
         let look = move |event: Event| match &event.kind {
             Kind::User(message) => Some((event.seq, excerpt(&message.text, &words)?)),
             Kind::Assistant { answer, .. } => Some((event.seq, excerpt(&answer.text, &words)?)),
             _ => None,
         };
-        let found = match self.store.find_in_log(&log_name(&session), look).await {
-            Err(error @ roost_store::Error::Damaged(_)) => {
-                tracing::warn!("session {} was left out of a search: {error}", session.id);
-                return Ok(None);
+        let (found, mut hits) =
+            (self.store.find_in_logs(sessions.iter().map(log_name).collect(), look).await, Vec::new());
+        for (session, found) in sessions.into_iter().zip(found) {
+            match found {
+                Err(error @ roost_store::Error::Damaged(_)) => {
+                    tracing::warn!("session {} was left out of a search: {error}", session.id)
+                }
+                found => hits.extend(found?.map(|(seq, excerpt)| Hit { session, seq, excerpt })),
             }
-            found => found?,
-        };
-        Ok(found.map(|(seq, excerpt)| Hit { session, seq, excerpt }))
+        }
+        Ok(hits)
     }
 
     /// Removes old sessions, sparing those with a running turn, and returns their ids.
