@@ -47,6 +47,27 @@ fn a_model_call_is_charged_once_the_store_works_again() {
 }
 
 #[test]
+fn a_charge_that_only_the_log_has_is_booked_once_when_its_session_is_opened() {
+    let (world, _) = World::mounted();
+    let calls = || ["usage", "usage --by session"].map(|command| world.json(command)["calls"].take());
+    world.ok("chat one");
+    world.ok("daemon stop");
+    let mut before = world.files("home/store");
+    before.retain(|path, _| path.extension().is_none_or(|kind| kind != "log"));
+    world.ok("chat two --continue");
+    world.kill_daemon();
+    // The records are as if that turn's commits had been lost.
+    std::fs::remove_dir_all(world.path("home/store/records")).unwrap();
+    before.iter().for_each(|(path, bytes)| world.write(path.to_str().unwrap(), bytes));
+    assert_eq!(calls(), [1, 1]);
+    for _ in 0..2 {
+        assert_has(world.ok("sessions show"), "two");
+        assert_eq!(calls(), [2, 2]);
+        world.kill_daemon();
+    }
+}
+
+#[test]
 fn what_was_acknowledged_stays_when_sled_cannot_take_it() {
     let (world, api) = World::mounted();
     let write =

@@ -134,10 +134,30 @@ fn messages_that_wait_are_each_answered_in_turn_and_a_refused_one_says_why() {
 
 #[test]
 #[ignore = "needs OpenCode"]
+fn a_step_that_was_charged_but_missed_the_log_is_not_charged_again() {
+    let (project, gate) = (Project::new("v1"), Gate::default());
+    project.start("");
+    let mut chat = project.hold("Half done", &gate);
+    let logs = project.files("home/store/logs/sessions");
+    gate.open();
+    assert_eq!(chat.finish(), Some(0));
+    project.kill_daemon();
+    // The log is as if its last write had been lost.
+    logs.iter().for_each(|(path, bytes)| project.write(path.to_str().unwrap(), bytes));
+    let session = project.latest_session();
+    assert_eq!(project.history(&session), ["slowly"]);
+    project.kill_daemon();
+    wait_until("it is copied again", || project.history(&session) == ["slowly", "Half done"]);
+    assert_eq!(project.json("usage")["calls"], 1);
+}
+
+#[test]
+#[ignore = "needs OpenCode"]
 fn an_acp_agent_outlasts_its_own_crash_and_the_daemons() {
     let project = Project::new("v1");
     project.ok("run -d --acp -- opencode acp");
     project.converse();
+    assert_eq!(project.json("usage")["calls"], 3, "each turn is charged");
     project.outlast_its_crash();
     let gate = Gate::default();
     let _chat = project.hold("", &gate);

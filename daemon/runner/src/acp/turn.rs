@@ -274,7 +274,10 @@ impl Prompt<'_> {
             output: usage.output_tokens.saturating_add(usage.thought_tokens.unwrap_or(0)),
         });
         if answered.is_ok() || has_spoken {
-            pieces.spent("usage".into(), Spent { model: self.model, usage, usd: None, began, ended: Timestamp::now() });
+            pieces.spent(
+                format!("usage {began}"),
+                Spent { model: self.model, usage, usd: None, began, ended: Timestamp::now() },
+            );
         }
         let ending = answered.map(|answer| match answer.stop_reason {
             StopReason::Cancelled => Ending::CANCELLED,

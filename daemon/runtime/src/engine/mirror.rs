@@ -111,7 +111,9 @@ impl Mount {
                 Kind::User(UserMessage { text, options, ..UserMessage::default() }),
                 Kind::TurnStarted { agent: "default".into(), through },
             ];
-            let pieces = pieces.into_kinds(&timeline, "default", || mount.services.ledger.prices.current());
+            let last_copied = session.view(|view| view.summary.last_copied.clone());
+            let pieces =
+                pieces.into_kinds(&timeline, "default", last_copied, || mount.services.ledger.prices.current());
             mount
                 .write(
                     &mut writer,

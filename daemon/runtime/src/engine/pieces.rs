@@ -15,7 +15,7 @@ pub struct Pieces {
     pub(crate) kinds: Vec<Kind>,
     keys: Vec<String>,
     calls: Vec<(Timestamp, Work, u64, Option<String>)>,
-    pub(crate) spent: Vec<Spent>,
+    pub(crate) spent: Vec<(String, Spent)>,
 }
 
 /// One call to a model.
@@ -64,7 +64,8 @@ impl Pieces {
         self.keys.push(key);
     }
 
-    /// It goes on the latest answer here that has no usage yet, or else on a blank one.
+    /// It goes on the latest answer here that has no usage yet, or else on a blank one. No other call of the session
+    /// may have its key.
     pub fn spent(&mut self, key: String, spent: Spent) {
         if self.unspent(&spent.model).is_none() {
             self.said([], &spent.model, String::new(), String::new(), Vec::new());
@@ -72,7 +73,7 @@ impl Pieces {
         if let Some(answer) = self.unspent(&spent.model) {
             answer.usage = spent.usage;
         }
-        self.spent.push(spent);
+        self.spent.push((key.clone(), spent));
         self.keys.push(key);
     }
 
@@ -85,9 +86,19 @@ impl Pieces {
         latest.filter(|answer| answer.model == model && answer.usage == Some(Usage::default()))
     }
 
-    /// Returns the events, and leaves what goes with them in the timeline.
-    pub(crate) fn into_kinds(self, timeline: &Timeline, agent: &str, tariff: impl Fn() -> Tariff) -> Vec<Kind> {
-        for Spent { model, usage, usd, began, ended } in self.spent {
+    /// Returns the events, and leaves what goes with them in the timeline. The session's `last_copied` step, and those
+    /// before it, have been charged already.
+    pub(crate) fn into_kinds(
+        self,
+        timeline: &Timeline,
+        agent: &str,
+        last_copied: Option<String>,
+        tariff: impl Fn() -> Tariff,
+    ) -> Vec<Kind> {
+        let charged =
+            self.spent.iter().position(|(key, _)| Some(key) == last_copied.as_ref()).map_or(0, |last| last + 1);
+        for (key, Spent { model, usage, usd, began, ended }) in self.spent.into_iter().skip(charged) {
+            timeline.mark_copied(key);
             let charge = match usage.zip(usd) {
                 Some((usage, usd)) => Charge::of_priced_call(agent, model.clone(), usage, Cost::of_usd(usd)),
                 None => Charge::of_call(agent, model.clone(), usage.ok_or(Usage::default()), &tariff()),

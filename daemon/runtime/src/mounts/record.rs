@@ -8,7 +8,7 @@ use std::{
 
 use roost_bundle::{Problem, Snapshot, Variables};
 use roost_model::Choice;
-use roost_store::Key;
+use roost_store::{Key, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, engine::Settings};
@@ -96,6 +96,10 @@ impl Record {
 
     pub(super) fn key(&self) -> Key {
         Self::table().text(&self.id)
+    }
+
+    pub(crate) async fn stored(store: &Store, id: &str) -> roost_store::Result<Option<Self>> {
+        store.get(&Self::table().text(id)).await
     }
 
     pub(super) fn secret_name(&self) -> String {

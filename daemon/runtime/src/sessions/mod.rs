@@ -3,6 +3,7 @@
 mod aside;
 mod cache;
 mod event;
+mod filing;
 mod housekeeping;
 pub(crate) mod index;
 mod reader;
@@ -209,7 +210,7 @@ impl Sessions {
 
     /// Starts a session from the events up to `at`, or up to the end of the last finished turn.
     pub async fn fork(&self, id: &str, at: Option<u64>) -> Result<Summary> {
-        let (original, mut events) = self.open(id).await?.view(|view| (view.summary.clone(), view.events.clone()));
+        let (original, mut events) = self.open(id).await?.view(|view| (view.summary.clone(), view.events.to_vec()));
         if events.iter().any(|event| matches!(&event.kind, Kind::User(message) if message.options.outside.is_some())) {
             return Err(Error::invalid("roost cannot fork the session of an outside agent")
                 .hint("OpenCode can, in `roost attach --native`"));

@@ -192,7 +192,7 @@ mod tests {
                         let text = std::mem::take(&mut view.draft.text);
                         written.push(text.clone());
                         let kind = Kind::Assistant { answer: Answer::partial(text, String::new(), String::new()), partial: false, looks: Default::default() };
-                        view.events.push(Arc::new(Event::new(written.len() as u64, jiff::Timestamp::UNIX_EPOCH, kind)));
+                        Arc::make_mut(&mut view.events).push(Arc::new(Event::new(written.len() as u64, jiff::Timestamp::UNIX_EPOCH, kind)));
                     }
                     Step::Read => match position.advance(&view) {
                         Some(Update::Delta(delta)) => streamed += &delta.text,

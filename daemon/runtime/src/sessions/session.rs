@@ -8,9 +8,10 @@ use roost_store::{Batch, Log, Store};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Ending, Event, Kind, Reason, State, Summary, closing, index, resumable};
+use super::{Ending, Event, Kind, Reason, State, Summary, closing, filing::Filing, index, open_turn, resumable};
 use crate::{
     Error, Result,
+    spend::{self, Entry},
     traces::{self, Outline, Span, Taken},
 };
 
@@ -25,7 +26,7 @@ pub(crate) struct Session {
 /// What readers see.
 #[derive(Default)]
 pub(crate) struct View {
-    pub events: Vec<Arc<Event>>,
+    pub events: Arc<Vec<Arc<Event>>>,
     pub draft: Draft,
     pub summary: Summary,
     /// The size of the log.
@@ -33,6 +34,17 @@ pub(crate) struct View {
     /// Why the end of the latest turn could not be stored.
     pub(super) lost: Option<Arc<str>>,
     pub(super) removed: bool,
+}
+
+impl View {
+    /// A turn that is given up stays open in the index as it does in the log, so that the next start sees to it.
+    fn summary_of_log(&self) -> Summary {
+        let mut summary = self.summary.clone();
+        if open_turn(&self.events).is_some() {
+            summary.activity.state = State::Running;
+        }
+        summary
+    }
 }
 
 /// The answer so far.
@@ -46,8 +58,7 @@ pub struct Draft {
 struct Files {
     /// `None` until the log has been read.
     log: Option<Log>,
-    /// What the index says.
-    indexed: Option<Summary>,
+    filing: Filing,
     /// Cancels the turn that is running.
     turn: Option<CancellationToken>,
 }
@@ -103,10 +114,9 @@ impl Session {
 
     /// Waits to be the session's writer. The future must be run to its end, as must the writer's.
     pub async fn lock(self: &Arc<Self>) -> Result<Writer> {
-        let mut writer =
-            Writer { session: self.clone(), files: self.files.clone().lock_owned().await, was_commit_refused: false };
+        let mut writer = Writer { session: self.clone(), files: self.files.clone().lock_owned().await };
         if writer.files.log.is_none() {
-            writer.load().await?;
+            Box::pin(writer.load()).await?;
         }
         Ok(writer)
     }
@@ -119,35 +129,52 @@ impl Session {
             let hint = format!("end it with `roost sessions cancel {}`", self.id);
             return Err(Error::conflict(format!("session {} has a turn running", self.id)).hint(hint));
         }
-        *files = Files::default();
+        files.log = None;
         // The log goes first, so that a crash leaves no history that nothing names.
         self.store.delete_logs(&log_name(&summary)).await?;
         traces::index::remove_of(&self.store, &summary.mount, &self.id).await?;
         let forgotten = summary.original.iter().map(|original| index::forgotten(&summary.mount, original));
-        self.store
-            .commit(forgotten.fold(index::change(Some(&summary), None), |batch, key| batch.put(key, &Timestamp::now())))
-            .await?;
+        let forgetting = forgotten.fold(Batch::new(), |batch, key| batch.put(key, &Timestamp::now()));
+        files.filing.summary = Some(summary.clone());
+        files.filing.commit(&self.store, None, forgetting).await?;
         self.update(|view| *view = View { removed: true, ..View::default() });
         Ok(summary)
+    }
+
+    /// The money is spent whether or not the store takes its charges, so they are offered until it does.
+    fn book_later(self: &Arc<Self>) {
+        let this = self.clone();
+        spend::keep_offering(move || {
+            let this = this.clone();
+            async move {
+                let Files { filing, log, .. } = &mut *this.files.lock().await;
+                let summary = filing.summary.clone().map(|indexed| match log {
+                    Some(_) => this.view(View::summary_of_log),
+                    None => indexed,
+                });
+                filing.unbooked.is_empty() || filing.commit(&this.store, summary, Batch::new()).await.is_ok()
+            }
+        });
     }
 }
 
 pub(crate) struct Writer {
     session: Arc<Session>,
     files: OwnedMutexGuard<Files>,
-    was_commit_refused: bool,
 }
 
 impl Writer {
     async fn load(&mut self) -> Result<()> {
         let store = &self.session.store;
-        let indexed = index::get(store, &self.session.id).await?;
-        let (log, events) = store.open_log::<Arc<Event>>(&log_name(&indexed)).await?;
-        let mut summary = Summary { activity: Default::default(), ..indexed.clone() };
+        let mut summary = index::get(store, &self.session.id).await?;
+        let (log, events) = store.open_log::<Arc<Event>>(&log_name(&summary)).await?;
+        let filing = Filing::of(store, &mut summary, &events).await?;
+        summary.activity = Default::default();
         events.iter().for_each(|event| summary.apply(event));
-        let is_outdated = summary != indexed;
-        self.session.update(|view| *view = View { events, summary, bytes: log.bytes(), ..View::default() });
-        *self.files = Files { log: Some(log), indexed: Some(indexed), turn: None };
+        let is_outdated = Some(&summary) != filing.summary.as_ref();
+        let (events, bytes) = (events.into(), log.bytes());
+        self.session.update(|view| *view = View { events, summary, bytes, ..View::default() });
+        *self.files = Files { log: Some(log), filing, turn: None };
 
         let mut closing = self.closing_of_dead_turn();
         if self.session.view(|view| resumable(&view.events)).is_some() {
@@ -161,6 +188,9 @@ impl Writer {
         // The history can be read all the same, and the next message repairs it.
         if let Err(error) = repaired {
             self.give_up_turn(&error);
+        }
+        if !self.files.filing.unbooked.is_empty() {
+            self.session.book_later();
         }
         Ok(())
     }
@@ -185,11 +215,6 @@ impl Writer {
         });
     }
 
-    /// Of the writes that went alongside the latest events. Those may be in the log all the same.
-    pub fn was_commit_refused(&self) -> bool {
-        self.was_commit_refused
-    }
-
     pub fn session_id(&self) -> &str {
         &self.session.id
     }
@@ -200,18 +225,27 @@ impl Writer {
 
     /// Numbers the events, stores them as one unit, and only then shows them to readers.
     pub async fn record(&mut self, kinds: Vec<Kind>) -> Result<()> {
-        self.record_timed(kinds, Taken::default(), Batch::new()).await.map(drop)
+        self.record_timed(kinds, Taken::default(), Vec::new(), Batch::new()).await.map(drop)
     }
 
-    /// With the spans that led up to the events, and writes to commit alongside. Returns the turns that it ends.
+    /// With the spans that led up to the events, their entries for the ledger, and writes to commit alongside. Returns
+    /// the turns that it ends.
     pub async fn record_timed(
         &mut self,
         kinds: Vec<Kind>,
-        Taken { spans, mirrors, at }: Taken,
+        Taken { spans, mirrors, last_copied, at }: Taken,
+        spent: Vec<Entry>,
         more: Batch,
     ) -> Result<Vec<Outline>> {
-        let (at, mut summary) = (at.unwrap_or_else(Timestamp::now), self.session.view(|view| view.summary.clone()));
-        summary.spent.extend(spans.iter().filter_map(Span::charge));
+        let (at, was_booked) = (at.unwrap_or_else(Timestamp::now), self.files.filing.unbooked.is_empty());
+        self.files.filing.unbooked.extend(spent);
+        // These hold even if the events miss the log.
+        let summary = {
+            let summary = &mut self.session.view.lock().summary;
+            summary.spent.extend(spans.iter().filter_map(Span::charge));
+            summary.last_copied = last_copied.or(summary.last_copied.take());
+            summary.clone()
+        };
         let mut events: Vec<_> = (self.next_seq()..).zip(kinds).map(|(seq, kind)| Event::new(seq, at, kind)).collect();
         // What comes before a message closes a turn that died, which has no part in the spans.
         let carrier = events.iter().position(|event| matches!(event.kind, Kind::User(_))).unwrap_or(0);
@@ -220,8 +254,12 @@ impl Writer {
         }
         let events: Vec<_> = events.into_iter().map(Arc::new).collect();
         let ended = self.session.view(|view| Outline::ended_by(&summary, &view.events, &events));
-        self.append(events, summary, ended.iter().map(traces::index::addition).fold(more, Batch::and)).await?;
-        Ok(ended)
+        let appended =
+            self.append(events, summary, ended.iter().map(traces::index::addition).fold(more, Batch::and)).await;
+        if was_booked && !self.files.filing.unbooked.is_empty() {
+            self.session.book_later();
+        }
+        appended.map(|()| ended)
     }
 
     /// Adds another session's events, which count neither as turns nor as spend of this one.
@@ -230,36 +268,32 @@ impl Writer {
     }
 
     async fn append(&mut self, events: Vec<Arc<Event>>, mut summary: Summary, more: Batch) -> Result<()> {
-        let Self { session, files, was_commit_refused } = self;
-        let Files { log, indexed, .. } = &mut **files;
+        let (session, Files { log, filing, .. }) = (&self.session, &mut *self.files);
+        let (store, is_new) = (&session.store, filing.summary.is_none());
         let log = log.as_mut().ok_or_else(|| index::unknown(&session.id))?;
         events.iter().for_each(|event| summary.apply(event));
+        summary.booked = events.last().map(|event| event.seq).or(summary.booked);
 
         // Lists show a turn's start, its end and what it spends, and need not follow the steps in between.
-        let is_listed =
-            !more.is_empty() || events.iter().any(|event| matches!(event.kind, Kind::User(_) | Kind::TurnEnded(_)));
-        let indexing = async {
-            match is_listed {
-                true => session.store.commit(index::change(indexed.as_ref(), Some(&summary)).and(more)).await,
-                false => Ok(()),
-            }
-        };
-        let outcomes = tokio::join!(log.append(&events), indexing);
-        *was_commit_refused = outcomes.1.is_err();
-        match outcomes {
-            (Ok(()), Ok(())) if is_listed => *indexed = Some(summary.clone()),
+        let is_listed = !more.is_empty()
+            || !filing.unbooked.is_empty()
+            || events.iter().any(|event| matches!(event.kind, Kind::User(_) | Kind::TurnEnded(_)));
+        let indexing =
+            async { if is_listed { filing.commit(store, Some(summary.clone()), more).await } else { Ok(()) } };
+        let is_copy = summary.last_copied.is_some();
+        match tokio::join!(log.append(&events), indexing) {
             (Ok(()), Ok(())) => {}
-            (Ok(()), Err(error)) if indexed.is_some() => {
-                tracing::warn!("lists show session {} as it was: {error}", session.id)
+            (_, Err(error)) if is_new => {
+                let _ = store.delete_logs(&log_name(&summary)).await;
+                // Nothing remembers this copy, so the next one brings its charges again.
+                filing.unbooked.retain(|_| !is_copy);
+                return Err(error);
             }
-            (Ok(()), Err(error)) => {
-                let _ = session.store.delete_logs(&log_name(&summary)).await;
-                return Err(error.into());
-            }
+            (Ok(()), Err(error)) => tracing::warn!("lists show session {} as it was: {error}", session.id),
             (Err(error), indexing) => {
-                let undo = index::change(Some(&summary), indexed.as_ref());
-                if is_listed && indexing.is_ok() && session.store.commit(undo).await.is_err() {
-                    *indexed = Some(summary);
+                if is_listed && indexing.is_ok() {
+                    let before = (!is_new || is_copy).then(|| session.view(View::summary_of_log));
+                    let _ = filing.commit(store, before, Batch::new()).await;
                 }
                 return Err(error.into());
             }
@@ -271,7 +305,7 @@ impl Writer {
             if events.iter().any(|event| event.kind.ends_draft()) {
                 mem::take(&mut view.draft);
             }
-            view.events.extend(events);
+            Arc::make_mut(&mut view.events).extend(events);
             (view.summary, view.bytes, view.lost) = (summary, log.bytes(), None);
         });
         Ok(())
@@ -281,8 +315,7 @@ impl Writer {
     pub async fn edit(&mut self, change: impl FnOnce(&mut Summary)) -> Result<()> {
         let mut summary = self.session.view(|view| view.summary.clone());
         change(&mut summary);
-        self.session.store.commit(index::change(self.files.indexed.as_ref(), Some(&summary))).await?;
-        self.files.indexed = Some(summary.clone());
+        self.files.filing.commit(&self.session.store, Some(summary.clone()), Batch::new()).await?;
         self.session.update(|view| view.summary = summary);
         Ok(())
     }

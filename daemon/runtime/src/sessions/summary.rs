@@ -26,6 +26,11 @@ pub struct Summary {
     /// The id that an outside agent knows it by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub original: Option<String>,
+    /// The ledger has the charges of this many of its events.
+    pub booked: Option<u64>,
+    /// The key of the outside agent's latest step that the ledger has, whether or not the log does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_copied: Option<String>,
 }
 
 /// The part of a summary that follows from the events.

@@ -40,12 +40,12 @@ pub struct Entry {
 
 impl Entry {
     /// One for each model call, on the day that it began.
-    pub(crate) fn of(mount: &str, mount_name: &str, spans: &[Span]) -> Vec<Self> {
+    pub(crate) fn of<'a>(mount: &str, mount_name: &str, spans: impl IntoIterator<Item = &'a Span>) -> Vec<Self> {
         let entry = |span: &Span| {
             let charge = span.charge()?.clone();
             Some(Self { day: day_of(span.began), mount: mount.into(), mount_name: mount_name.into(), charge })
         };
-        spans.iter().filter_map(entry).collect()
+        spans.into_iter().filter_map(entry).collect()
     }
 
     /// The writes that book them.
@@ -81,26 +81,31 @@ fn table() -> Key {
     Key::new("spend")
 }
 
+/// Repeats an attempt to book charges that the store has refused, until it says that they are in.
+pub(crate) fn keep_offering<F: Future<Output = bool> + Send>(offer: impl Fn() -> F + Send + 'static) {
+    tracing::warn!("a model call is missing from the usage until the store takes writes again");
+    tokio::spawn(async move {
+        while !offer().await {
+            tokio::time::sleep(RETRY).await;
+        }
+    });
+}
+
 impl Ledger {
     pub(crate) async fn open(store: Store, prices: PriceFile) -> Result<Self> {
         let caps = watch::Sender::new(store.get(&caps::key()).await?.unwrap_or_default());
         Ok(Self { store, prices, caps, changing: Default::default() })
     }
 
-    /// The money is spent whether or not the store takes the entries, so they are offered until it does.
-    pub(crate) fn book_later(&self, entries: Vec<Entry>) {
-        tracing::warn!("a model call is missing from the usage until the store takes writes again");
-        let store = self.store.clone();
-        tokio::spawn(async move {
-            while store.commit(Entry::additions(&entries)).await.is_err() {
-                tokio::time::sleep(RETRY).await;
-            }
-        });
-    }
-
+    /// For calls that no stored session has made.
     pub(crate) async fn book(&self, entries: Vec<Entry>) {
-        if self.store.commit(Entry::additions(&entries)).await.is_err() {
-            self.book_later(entries);
+        let store = self.store.clone();
+        let offer = move || {
+            let (store, additions) = (store.clone(), Entry::additions(&entries));
+            async move { store.commit(additions).await.is_ok() }
+        };
+        if !offer().await {
+            keep_offering(offer);
         }
     }
 

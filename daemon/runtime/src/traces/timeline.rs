@@ -78,6 +78,7 @@ pub(crate) struct Timeline(Mutex<Timed>);
 struct Timed {
     unwritten: Vec<Span>,
     mirrors: Vec<String>,
+    last_copied: Option<String>,
     past: Option<Timestamp>,
     started: u32,
     /// Random, since the spans of one turn can come from several timelines.
@@ -89,6 +90,8 @@ struct Timed {
 pub(crate) struct Taken {
     pub spans: Vec<Span>,
     pub mirrors: Vec<String>,
+    /// The key of an outside agent's latest step among the spans.
+    pub last_copied: Option<String>,
     /// When they happened, if that was not just now.
     pub at: Option<Timestamp>,
 }
@@ -130,11 +133,16 @@ impl Timeline {
         self.0.lock().mirrors.extend(keys);
     }
 
+    pub fn mark_copied(&self, step: String) {
+        self.0.lock().last_copied = Some(step);
+    }
+
     pub fn take(&self) -> Taken {
         let timed = &mut *self.0.lock();
         Taken {
             spans: std::mem::take(&mut timed.unwritten),
             mirrors: std::mem::take(&mut timed.mirrors),
+            last_copied: timed.last_copied.take(),
             at: timed.past,
         }
     }

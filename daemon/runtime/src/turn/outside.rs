@@ -244,14 +244,15 @@ impl Outside<'_> {
     }
 
     fn kinds_of(&self, pieces: Pieces) -> Vec<Kind> {
-        pieces.into_kinds(&self.turn.timeline, self.turn.setting().agent(), || {
+        let last_copied = self.turn.session.view(|view| view.summary.last_copied.clone());
+        pieces.into_kinds(&self.turn.timeline, self.turn.setting().agent(), last_copied, || {
             self.turn.mount.services.ledger.prices.current()
         })
     }
 
     /// The future must be run to its end. A turn that roost delivered is halted if this takes it to a cap.
     pub async fn record(&self, pieces: Pieces) -> Result<()> {
-        let models: Vec<_> = pieces.spent.iter().map(|spent| spent.model.clone()).collect();
+        let models: Vec<_> = pieces.spent.iter().map(|(_, spent)| spent.model.clone()).collect();
         self.turn.record(self.kinds_of(pieces)).await?;
         if !models.is_empty()
             && self.mirrored.is_none()

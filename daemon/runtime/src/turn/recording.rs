@@ -19,21 +19,15 @@ impl Mount {
             if !spent.is_empty() {
                 ledger.book(spent).await;
             }
-            return writer.record_timed(kinds, taken, Batch::new()).await.map(drop);
+            return writer.record_timed(kinds, taken, Vec::new(), Batch::new()).await.map(drop);
         };
         taken
             .spans
             .iter()
             .filter(|_| taken.at.is_none())
             .for_each(|span| observers.metrics.count_span(name, span, || ledger.prices.current()));
-        let (more, is_copied) =
-            (Entry::additions(&spent).and(self.notes_for_hub(writer, &kinds)), !taken.mirrors.is_empty());
-        let recorded = writer.record_timed(kinds, taken, more).await;
-        // An outside agent's steps that miss the log are copied again, with their charges.
-        if !spent.is_empty() && writer.was_commit_refused() && (recorded.is_ok() || !is_copied) {
-            ledger.book_later(spent);
-        }
-        for turn in recorded? {
+        let notes = self.notes_for_hub(writer, &kinds);
+        for turn in writer.record_timed(kinds, taken, spent, notes).await? {
             observers.metrics.count_turn(name, &turn);
             observers.sweeper.turn_ended.notify_one();
         }

@@ -1,0 +1,45 @@
+//! Keeping the index and the ledger level with one session's log.
+//!
+//! A summary and its charges go into one commit, beside the log's own write. Either can fail, or be lost to a crash,
+//! without the other. So the summary says how far the ledger has got: `booked` for a log that is ahead of it, and
+//! `last_copied` for one that is behind.
+
+use std::sync::Arc;
+
+use roost_store::{Batch, Store};
+
+use super::{Event, Summary, index};
+use crate::{Result, mounts::Record, spend::Entry};
+
+#[derive(Default)]
+pub(super) struct Filing {
+    /// What the index says.
+    pub summary: Option<Summary>,
+    /// They go with each commit, until the store takes one.
+    pub unbooked: Vec<Entry>,
+}
+
+impl Filing {
+    /// Also brings `summary` up to the charges that only the log has.
+    pub async fn of(store: &Store, summary: &mut Summary, events: &[Arc<Event>]) -> Result<Self> {
+        let mut filing = Self { summary: Some(summary.clone()), unbooked: Vec::new() };
+        let missed = summary.booked.and_then(|booked| events.get(booked as usize..));
+        let spans = || missed.into_iter().flatten().flat_map(|event| &event.spans);
+        if spans().any(|span| span.charge().is_some()) {
+            let mount = Record::stored(store, &summary.mount).await?;
+            filing.unbooked = Entry::of(&summary.mount, &mount.map(|mount| mount.name).unwrap_or_default(), spans());
+            summary.spent.extend(filing.unbooked.iter().map(|entry| &entry.charge));
+        }
+        if missed.is_none() || !filing.unbooked.is_empty() {
+            summary.booked = Some(events.len() as u64);
+        }
+        Ok(filing)
+    }
+
+    pub async fn commit(&mut self, store: &Store, summary: Option<Summary>, more: Batch) -> Result<()> {
+        let change = index::change(self.summary.as_ref(), summary.as_ref());
+        store.commit(change.and(Entry::additions(&self.unbooked)).and(more)).await?;
+        *self = Self { summary, unbooked: Vec::new() };
+        Ok(())
+    }
+}
