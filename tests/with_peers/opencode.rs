@@ -153,6 +153,26 @@ fn a_step_that_was_charged_but_missed_the_log_is_not_charged_again() {
 
 #[test]
 #[ignore = "needs OpenCode"]
+fn a_message_that_a_cap_refuses_never_reaches_it() {
+    for version in ["v1", "v2"] {
+        let project = Project::new(version);
+        project.start("");
+        project.ok("chat first");
+        let pid = project.pid();
+        project.ok("caps set --tokens 1");
+        for _ in 0..2 {
+            assert_has(project.run("chat refused --continue").stderr, "cap");
+        }
+        project.ok("caps set --tokens 1000000");
+        project.model.script([Reply::text("Again")]);
+        assert_eq!(project.ok("chat last --continue"), "Again\n");
+        assert_eq!((project.model.answered(), project.pid()), (2, pid));
+        assert!(!format!("{:?}", project.model.last().parts).contains("refused"));
+    }
+}
+
+#[test]
+#[ignore = "needs OpenCode"]
 fn an_acp_agent_outlasts_its_own_crash_and_the_daemons() {
     let project = Project::new("v1");
     project.ok("run -d --acp -- opencode acp");

@@ -6,21 +6,17 @@ use futures_util::{Stream, TryStreamExt, stream};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use roost_gateway::rest::Answer;
 use roost_model::network::Network;
-use roost_runtime::{
-    Error, ErrorKind,
-    engine::{Major, Outside},
-};
+use roost_runtime::{Error, ErrorKind, engine::Major};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
     asking::{Reply, Request},
-    events::Answered,
     history::{Message, Session},
     v1, v2,
 };
 
-const DEADLINE: Duration = Duration::from_secs(120);
+pub(super) const DEADLINE: Duration = Duration::from_secs(120);
 /// A session comes whole, with its images.
 const MAX_REPLY_BYTES: usize = 1 << 30;
 const SESSIONS_A_PAGE: usize = 100;
@@ -56,8 +52,13 @@ pub(super) fn is_outage(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Stopped)
 }
 
-fn read<T: DeserializeOwned>(answer: &Answer) -> Result<T> {
+pub(super) fn read<T: DeserializeOwned>(answer: &Answer) -> Result<T> {
     roost_store::decode(&answer.body).map_err(|why| Error::invalid(format!("OpenCode's answer cannot be read: {why}")))
+}
+
+pub(super) fn without_nulls(mut body: Value) -> Value {
+    body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    body
 }
 
 /// A page, newest first, and the cursor of the next.
@@ -104,10 +105,10 @@ impl Client {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Answer> {
-        self.send_patiently(request.timeout(DEADLINE)).await
+        Self::send_patiently(request.timeout(DEADLINE)).await
     }
 
-    async fn send_patiently(&self, request: RequestBuilder) -> Result<Answer> {
+    pub(super) async fn send_patiently(request: RequestBuilder) -> Result<Answer> {
         let unreached = |why| Error::new(ErrorKind::Stopped, format!("OpenCode is not reached: {why}"));
         let answer = Answer::up_to(MAX_REPLY_BYTES, request).await.map_err(unreached)?;
         if answer.status.is_success() {
@@ -123,13 +124,8 @@ impl Client {
         read(&self.send(self.request(Method::GET, path, query)).await?)
     }
 
-    fn posting(&self, path: &str, mut body: Value) -> RequestBuilder {
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        self.request(Method::POST, path, &[]).json(&body)
-    }
-
-    async fn post(&self, path: &str, body: Value) -> Result<Answer> {
-        self.send(self.posting(path, body)).await
+    pub(super) async fn post(&self, path: &str, body: Value) -> Result<Answer> {
+        self.send(self.request(Method::POST, path, &[]).json(&without_nulls(body))).await
     }
 
     /// Each version answers the other's path with a web page, so only the body tells them apart.
@@ -233,40 +229,6 @@ impl Client {
             Major::V2 => self.get::<v2::Data<_>>("/session/active", &[]).await?.data,
         };
         Ok(states.into_iter().filter(|(_, state)| state["type"] != "idle").map(|(id, _)| id).collect())
-    }
-
-    /// With its ids fixed, a message that is sent twice is taken once. v2 replies once it has the message. v1 replies
-    /// with the turn's last step, sooner than its events tell of that, and goes on if the request is dropped.
-    pub(super) async fn prompt(&self, session: &str, id: &str, turn: &Outside<'_>) -> Result<Option<Answered>> {
-        let urls = turn
-            .images
-            .iter()
-            .map(|image| (&image.media_type, format!("data:{};base64,{}", image.media_type, image.base64)));
-        match self.major {
-            Major::V1 => {
-                let part = |number: usize| format!("prt{}{number:02}", &id[3..]);
-                let files = urls
-                    .zip(1..)
-                    .map(|((mime, url), number)| json!({"id": part(number), "type": "file", "mime": mime, "url": url}));
-                let parts: Value =
-                    [json!({"id": part(0), "type": "text", "text": turn.text})].into_iter().chain(files).collect();
-                let body = json!({"messageID": id, "agent": turn.agent, "parts": parts});
-                let answer = self.send_patiently(self.posting(&format!("/session/{session}/message"), body)).await?;
-                Ok(read::<v1::Message>(&answer).ok().map(Into::into))
-            }
-            Major::V2 => {
-                if let Some(agent) = turn.agent {
-                    self.post(&format!("/session/{session}/agent"), json!({ "agent": agent })).await?;
-                }
-                let files: Value = urls.map(|(_, uri)| json!({ "uri": uri })).collect();
-                self.post(
-                    &format!("/session/{session}/prompt"),
-                    json!({"id": id, "text": turn.text, "files": files, "delivery": "queue"}),
-                )
-                .await
-                .map(|_| None)
-            }
-        }
     }
 
     pub(super) async fn abort(&self, session: &str) -> Result<()> {

@@ -121,7 +121,8 @@ impl Follower<'_> {
         (self.streaming, self.delivered, self.idle_since, self.refusal) = (None, None, None, None);
         let (session, message, mut reply) = (self.session.clone(), self.message.clone(), future::pending().boxed());
         if is_fresh || self.turn.mirrored.is_none() && self.read(&client).await?.is_none() {
-            reply = client.prompt(&session, &message, self.turn).fuse().boxed();
+            let opened = self.engine.opening.lock().take_if(|opening| opening.session == session);
+            reply = client.prompt(&session, &message, self.turn, opened).fuse().boxed();
             self.delivered = Some(Instant::now());
         } else if let Some(concluded) = self.look(&client, false).await? {
             return Ok(Some(concluded));

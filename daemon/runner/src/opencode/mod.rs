@@ -8,6 +8,7 @@ mod follow;
 mod history;
 mod mirror;
 mod overlay;
+mod prompt;
 mod server;
 mod v1;
 mod v2;
@@ -27,7 +28,7 @@ use roost_runtime::{
 use tokio::sync::{mpsc, watch};
 
 pub(crate) use self::{client::Client, server::Ports};
-use self::{events::Signal, mirror::Wanted, server::Server};
+use self::{events::Signal, mirror::Wanted, prompt::Opening, server::Server};
 use crate::{
     litestream::Replica,
     process::{Mark, Role},
@@ -46,6 +47,8 @@ pub(crate) struct OpenCode {
     replica: Option<Arc<Replica>>,
     /// The turns that are being followed, by OpenCode's session. `None` while there is no event stream.
     followers: Mutex<Option<HashMap<String, mpsc::UnboundedSender<Signal>>>>,
+    /// For the latest message that was expected.
+    opening: Mutex<Option<Opening>>,
     to_mirror: mpsc::UnboundedSender<Wanted>,
     /// Held while a session is copied or deleted, so that no copy outlives its original.
     mirroring: tokio::sync::Mutex<()>,
@@ -87,6 +90,7 @@ impl OpenCode {
             server,
             replica,
             followers,
+            opening: Mutex::default(),
             to_mirror,
             mirroring,
             unmirrored,
@@ -156,6 +160,11 @@ impl Engine for OpenCode {
         self.site.spawn(self.clone().check_conversation());
         let this = self.clone();
         reports::start(&self.site, move || this.client().filter(|client| client.major == Major::V2));
+    }
+
+    fn expect(&self, session: &str) {
+        let client = self.client().filter(|_| self.site.report.borrow().ready);
+        *self.opening.lock() = client.map(|client| client.open_prompt(session));
     }
 
     fn answer<'a>(&'a self, turn: &'a Outside<'a>) -> BoxFuture<'a, Result<Option<(Pieces, Ending)>>> {

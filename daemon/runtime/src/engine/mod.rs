@@ -1,6 +1,6 @@
 //! Outside agents, such as OpenCode, that answer a mount's turns in place of the turn loop.
 //!
-//! The session log is their queue of work. A message is on disk before an engine hears of it, and its turn stays open
+//! The session log is their queue of work. A message is on disk before an engine is given it, and its turn stays open
 //! through a restart, to be handed to the engine again.
 
 mod mirror;
@@ -42,6 +42,9 @@ pub trait Engine: Send + Sync {
 
     /// Called once the mount takes messages, and its open turns have been taken up.
     fn begin(self: Arc<Self>);
+
+    /// A message for this session of the agent's is being stored. It may yet be refused, or have to wait.
+    fn expect(&self, _session: &str) {}
 
     /// `None` leaves the turn open, for when the mount is back.
     fn answer<'a>(&'a self, turn: &'a Outside<'a>) -> BoxFuture<'a, Result<Option<(Pieces, Ending)>>>;

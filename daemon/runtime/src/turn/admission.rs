@@ -85,7 +85,7 @@ impl Mount {
             let mut kinds = writer.closing_of_dead_turn();
             seq = writer.next_seq() + kinds.len() as u64;
             kinds.extend([Kind::User(message)].into_iter().chain(turn.opening(seq)));
-            self.write(&mut writer, kinds, &timeline).await?;
+            tokio::join!(biased; self.write(&mut writer, kinds, &timeline), async { turn.announce() }).0?;
             *writer.turn() = Some(turn.cancel.clone());
             tokio::spawn(turn.run());
         }

@@ -76,6 +76,15 @@ impl Turn {
             self.permit.engine.as_ref().filter(|_| self.is_resumed).map(|engine| engine.slots.seize());
     }
 
+    /// Lets the engine get ready while the turn's message is flushed.
+    pub(super) fn announce(&self) {
+        if let (Some(engine), Some(Origin::Sent)) = (&self.permit.engine, &self.options.outside)
+            && let Some(session) = self.session.view(|view| view.summary.original.clone())
+        {
+            engine.expect(&session);
+        }
+    }
+
     pub(super) async fn by_engine(&self, engine: &Running) -> (Option<Kind>, Ending) {
         let (last, ending) = self.handed_to(engine).await.unwrap_or_else(|ending| (None, ending));
         let Draft { text, reasoning } = self.session.view(|view| view.draft.clone());
