@@ -38,10 +38,11 @@ lint:
 	"$(ROOST_PEERS)/venv/bin/mypy" --strict tests/peers release
 	cd .ci/web && npm ci && npm run lint
 
-# The programs as they are released. The ordering needs lld, which Rust uses only on this system, Python and valgrind.
+# The programs as they are released. A static `roost` starts without the loader.
+# The ordering needs lld, which Rust uses only on this system, Python and valgrind.
 release:
 ifeq ($(shell uname -sm),Linux x86_64)
-	cargo build --locked --release --bin roost
+	cargo rustc --locked --release --bin roost -- -C target-feature=+crt-static -C relocation-model=static
 	cargo rustc --locked --release --bin roostd -- -C linker="$(CURDIR)/release/order.py"
 else
 	cargo build --locked --release

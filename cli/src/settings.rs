@@ -1,6 +1,6 @@
 //! The few choices that the command itself remembers: its output format, and which gateway it talks to.
 
-use std::{env, fs, io, path::Path};
+use std::{fs, io, path::Path};
 
 use roost_proto::{Home, Instance};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -44,7 +44,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
 }
 
 fn agentport() -> Result<Option<AgentPort>> {
-    match env::home_dir().filter(|_| caller::is_named(&["ap", "agentport"])) {
+    match Home::of_user().filter(|_| caller::is_named(&["ap", "agentport"])) {
         Some(home) => read(&home.join(".config/agent-port/config.json")),
         None => Ok(None),
     }

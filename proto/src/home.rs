@@ -43,12 +43,17 @@ impl Home {
         }
     }
 
+    /// `HOME`. The user database is not asked, since a statically linked `roost` cannot load the system's modules for it.
+    pub fn of_user() -> Option<PathBuf> {
+        env::var_os("HOME").filter(|dir| !dir.is_empty()).map(Into::into)
+    }
+
     /// An XDG base directory. As the specification asks, a relative value is ignored.
     pub fn xdg(variable: &str, under_home: &str) -> io::Result<PathBuf> {
         env::var_os(variable)
             .map(PathBuf::from)
             .filter(|dir| dir.is_absolute())
-            .or_else(|| Some(env::home_dir()?.join(under_home)))
+            .or_else(|| Some(Self::of_user()?.join(under_home)))
             .ok_or_else(|| io::Error::other("there is no home directory; set HOME or ROOST_HOME"))
     }
 

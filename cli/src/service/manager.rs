@@ -1,7 +1,7 @@
 //! Telling systemd and launchd what to do.
 
 use std::{
-    env, fs,
+    fs,
     io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},
@@ -44,7 +44,7 @@ impl Manager {
             (Self::Systemd, false) => Home::xdg("XDG_CONFIG_HOME", ".config")?.join("systemd/user"),
             (Self::Launchd, true) => "/Library/LaunchDaemons".into(),
             (Self::Launchd, false) => {
-                env::home_dir().ok_or_else(|| Error::new("HOME is not set"))?.join("Library/LaunchAgents")
+                Home::of_user().ok_or_else(|| Error::new("HOME is not set"))?.join("Library/LaunchAgents")
             }
         })
     }

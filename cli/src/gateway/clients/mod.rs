@@ -3,7 +3,7 @@
 mod config;
 mod entry;
 
-use std::{env, path::PathBuf};
+use std::path::PathBuf;
 
 use roost_proto::Home;
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ pub enum Client {
 impl Client {
     /// The file of the user's own settings.
     pub fn path(self) -> Result<PathBuf> {
-        let home = env::home_dir().ok_or_else(|| Error::new("HOME is not set"))?;
+        let home = Home::of_user().ok_or_else(|| Error::new("HOME is not set"))?;
         let xdg = Home::xdg("XDG_CONFIG_HOME", ".config")?;
         let applications =
             if cfg!(target_os = "macos") { home.join("Library/Application Support") } else { xdg.clone() };
