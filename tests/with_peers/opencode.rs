@@ -148,7 +148,8 @@ fn a_step_that_was_charged_but_missed_the_log_is_not_charged_again() {
     assert_eq!(project.history(&session), ["slowly"]);
     project.kill_daemon();
     wait_until("it is copied again", || project.history(&session) == ["slowly", "Half done"]);
-    assert_eq!(project.json("usage")["calls"], 1);
+    assert_eq!(["usage", "usage --by session"].map(|command| project.json(command)["calls"].take()), [1, 1]);
+    assert_has(project.ok("traces show"), "mock/m");
 }
 
 #[test]

@@ -111,9 +111,7 @@ impl Mount {
                 Kind::User(UserMessage { text, options, ..UserMessage::default() }),
                 Kind::TurnStarted { agent: "default".into(), through },
             ];
-            let last_copied = session.view(|view| view.summary.last_copied.clone());
-            let pieces =
-                pieces.into_kinds(&timeline, "default", last_copied, || mount.services.ledger.prices.current());
+            let pieces = pieces.into_kinds(&timeline, "default", || mount.services.ledger.prices.current());
             mount
                 .write(
                     &mut writer,

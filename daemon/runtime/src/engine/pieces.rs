@@ -86,19 +86,10 @@ impl Pieces {
         latest.filter(|answer| answer.model == model && answer.usage == Some(Usage::default()))
     }
 
-    /// Returns the events, and leaves what goes with them in the timeline. The session's `last_copied` step, and those
-    /// before it, have been charged already.
-    pub(crate) fn into_kinds(
-        self,
-        timeline: &Timeline,
-        agent: &str,
-        last_copied: Option<String>,
-        tariff: impl Fn() -> Tariff,
-    ) -> Vec<Kind> {
-        let charged =
-            self.spent.iter().position(|(key, _)| Some(key) == last_copied.as_ref()).map_or(0, |last| last + 1);
-        for (key, Spent { model, usage, usd, began, ended }) in self.spent.into_iter().skip(charged) {
-            timeline.mark_copied(key);
+    /// Returns the events, and leaves what goes with them in the timeline.
+    pub(crate) fn into_kinds(self, timeline: &Timeline, agent: &str, tariff: impl Fn() -> Tariff) -> Vec<Kind> {
+        for (key, Spent { model, usage, usd, began, ended }) in self.spent {
+            timeline.name_step(key);
             let charge = match usage.zip(usd) {
                 Some((usage, usd)) => Charge::of_priced_call(agent, model.clone(), usage, Cost::of_usd(usd)),
                 None => Charge::of_call(agent, model.clone(), usage.ok_or(Usage::default()), &tariff()),

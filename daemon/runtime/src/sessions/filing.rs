@@ -2,7 +2,7 @@
 //!
 //! A summary and its charges go into one commit, beside the log's own write. Either can fail, or be lost to a crash,
 //! without the other. So the summary says how far the ledger has got: `booked` for a log that is ahead of it, and
-//! `last_copied` for one that is behind.
+//! `copied` for one that is behind.
 
 use std::sync::Arc;
 
@@ -30,7 +30,7 @@ impl Filing {
             filing.unbooked = Entry::of(&summary.mount, &mount.map(|mount| mount.name).unwrap_or_default(), spans());
             summary.spent.extend(filing.unbooked.iter().map(|entry| &entry.charge));
         }
-        if missed.is_none() || !filing.unbooked.is_empty() {
+        if summary.booked > Some(events.len() as u64) || !filing.unbooked.is_empty() {
             summary.booked = Some(events.len() as u64);
         }
         Ok(filing)
@@ -42,4 +42,12 @@ impl Filing {
         *self = Self { summary, unbooked: Vec::new() };
         Ok(())
     }
+}
+
+/// Notes the steps that are being copied, and returns how many of the first have been charged by an earlier attempt.
+pub(super) fn note_steps(summary: &mut Summary, events: &[Arc<Event>], steps: &[String]) -> usize {
+    let charged = steps.iter().rposition(|key| summary.copied.contains(key)).map_or(0, |last| last + 1);
+    summary.copied.retain(|key| !events.iter().rev().any(|event| event.mirrors.contains(key)));
+    summary.copied.extend(steps[charged..].last().cloned());
+    charged
 }

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::HashSet, pin::pin, sync::Arc};
 
-use futures_util::{StreamExt, TryStreamExt, future, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, future, stream};
 use jiff::Timestamp;
 use roost_gateway::audit::Limits;
 use roost_store::Range;
@@ -42,11 +42,10 @@ impl Sessions {
         let words: Arc<[_]> = words.iter().map(|word| word.to_lowercase()).collect();
         let mut hits = Vec::new();
         for mount in mounts {
-            let sessions =
-                index::summaries(&self.store, Range::new(index::by_age(mount, scope)).limit(4 * SEARCHED_TOGETHER));
+            let sessions = index::summaries(&self.store, Range::new(index::by_age(mount, scope)));
             let groups = sessions.try_chunks(SEARCHED_TOGETHER).map_err(|unfinished| unfinished.1);
-            let found = groups.map_ok(|group| self.search_in(group, words.clone())).try_buffered(2);
-            let found = found.map_ok(|hits| stream::iter(hits).map(Result::Ok)).try_flatten();
+            let found = groups.map_ok(|group| self.search_in(group, words.clone()).map(Ok)).try_buffered(2);
+            let found = found.map_ok(stream::iter).try_flatten();
             hits.append(&mut found.take(limit).try_collect::<Vec<_>>().await?);
         }
         hits.sort_by_key(|hit| Reverse(hit.session.updated_at));
@@ -54,7 +53,7 @@ impl Sessions {
         Ok(hits)
     }
 
-    async fn search_in(&self, sessions: Vec<Summary>, words: Arc<[String]>) -> Result<Vec<Hit>> {
+    async fn search_in(&self, sessions: Vec<Summary>, words: Arc<[String]>) -> Vec<Result<Hit>> {
         let look = move |event: Event| match &event.kind {
             Kind::User(message) => Some((event.seq, excerpt(&message.text, &words)?)),
             Kind::Assistant { answer, .. } => Some((event.seq, excerpt(&answer.text, &words)?)),
@@ -67,10 +66,11 @@ impl Sessions {
                 Err(error @ roost_store::Error::Damaged(_)) => {
                     tracing::warn!("session {} was left out of a search: {error}", session.id)
                 }
-                found => hits.extend(found?.map(|(seq, excerpt)| Hit { session, seq, excerpt })),
+                Err(error) => hits.push(Err(error.into())),
+                Ok(found) => hits.extend(found.map(|(seq, excerpt)| Ok(Hit { session, seq, excerpt }))),
             }
         }
-        Ok(hits)
+        hits
     }
 
     /// Removes old sessions, sparing those with a running turn, and returns their ids.

@@ -8,7 +8,11 @@ use roost_store::{Batch, Log, Store};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::{Ending, Event, Kind, Reason, State, Summary, closing, filing::Filing, index, open_turn, resumable};
+use super::{
+    Ending, Event, Kind, Reason, State, Summary, closing,
+    filing::{self, Filing},
+    index, open_turn, resumable,
+};
 use crate::{
     Error, Result,
     spend::{self, Entry},
@@ -132,6 +136,7 @@ impl Session {
         files.log = None;
         // The log goes first, so that a crash leaves no history that nothing names.
         self.store.delete_logs(&log_name(&summary)).await?;
+        spend::book(&self.store, mem::take(&mut files.filing.unbooked)).await;
         traces::index::remove_of(&self.store, &summary.mount, &self.id).await?;
         let forgotten = summary.original.iter().map(|original| index::forgotten(&summary.mount, original));
         let forgetting = forgotten.fold(Batch::new(), |batch, key| batch.put(key, &Timestamp::now()));
@@ -180,14 +185,11 @@ impl Writer {
         if self.session.view(|view| resumable(&view.events)).is_some() {
             closing.clear();
         }
-        let repaired = match closing.is_empty() {
-            true if is_outdated => self.edit(|_| {}).await,
-            true => Ok(()),
-            false => self.record(closing).await,
-        };
-        // The history can be read all the same, and the next message repairs it.
-        if let Err(error) = repaired {
-            self.give_up_turn(&error);
+        // The history can be read even if it cannot be repaired, which the next message then does.
+        if !closing.is_empty() {
+            self.record(closing).await.unwrap_or_else(|error| self.give_up_turn(&error));
+        } else if is_outdated && let Err(error) = self.edit(|_| {}).await {
+            tracing::warn!("lists show session {} as it was: {error}", self.session.id);
         }
         if !self.files.filing.unbooked.is_empty() {
             self.session.book_later();
@@ -233,19 +235,17 @@ impl Writer {
     pub async fn record_timed(
         &mut self,
         kinds: Vec<Kind>,
-        Taken { spans, mirrors, last_copied, at }: Taken,
+        Taken { spans, mirrors, steps, at }: Taken,
         spent: Vec<Entry>,
         more: Batch,
     ) -> Result<Vec<Outline>> {
         let (at, was_booked) = (at.unwrap_or_else(Timestamp::now), self.files.filing.unbooked.is_empty());
-        self.files.filing.unbooked.extend(spent);
-        // These hold even if the events miss the log.
-        let summary = {
-            let summary = &mut self.session.view.lock().summary;
-            summary.spent.extend(spans.iter().filter_map(Span::charge));
-            summary.last_copied = last_copied.or(summary.last_copied.take());
-            summary.clone()
-        };
+        // The charges hold even if the events miss the log.
+        let mut summary = self.session.view(|view| view.summary.clone());
+        let charged = self.session.view(|view| filing::note_steps(&mut summary, &view.events, &steps));
+        summary.spent.extend(spans.iter().filter_map(Span::charge).skip(charged));
+        self.files.filing.unbooked.extend(spent.into_iter().skip(charged));
+        self.session.view.lock().summary.clone_from(&summary);
         let mut events: Vec<_> = (self.next_seq()..).zip(kinds).map(|(seq, kind)| Event::new(seq, at, kind)).collect();
         // What comes before a message closes a turn that died, which has no part in the spans.
         let carrier = events.iter().position(|event| matches!(event.kind, Kind::User(_))).unwrap_or(0);
@@ -280,7 +280,7 @@ impl Writer {
             || events.iter().any(|event| matches!(event.kind, Kind::User(_) | Kind::TurnEnded(_)));
         let indexing =
             async { if is_listed { filing.commit(store, Some(summary.clone()), more).await } else { Ok(()) } };
-        let is_copy = summary.last_copied.is_some();
+        let is_copy = !summary.copied.is_empty();
         match tokio::join!(log.append(&events), indexing) {
             (Ok(()), Ok(())) => {}
             (_, Err(error)) if is_new => {

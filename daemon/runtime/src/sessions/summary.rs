@@ -28,9 +28,9 @@ pub struct Summary {
     pub original: Option<String>,
     /// The ledger has the charges of this many of its events.
     pub booked: Option<u64>,
-    /// The key of the outside agent's latest step that the ledger has, whether or not the log does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_copied: Option<String>,
+    /// Steps of an outside agent that the ledger has and the log may lack: the key of the last one of each write.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub copied: Vec<String>,
 }
 
 /// The part of a summary that follows from the events.

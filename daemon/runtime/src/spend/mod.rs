@@ -62,7 +62,7 @@ impl Entry {
 }
 
 pub struct Ledger {
-    store: Store,
+    pub(crate) store: Store,
     pub prices: PriceFile,
     caps: watch::Sender<Arc<[Cap]>>,
     /// Held while the caps are saved.
@@ -81,6 +81,21 @@ fn table() -> Key {
     Key::new("spend")
 }
 
+/// For calls that no stored session has.
+pub(crate) async fn book(store: &Store, entries: Vec<Entry>) {
+    if entries.is_empty() {
+        return;
+    }
+    let store = store.clone();
+    let offer = move || {
+        let (store, additions) = (store.clone(), Entry::additions(&entries));
+        async move { store.commit(additions).await.is_ok() }
+    };
+    if !offer().await {
+        keep_offering(offer);
+    }
+}
+
 /// Repeats an attempt to book charges that the store has refused, until it says that they are in.
 pub(crate) fn keep_offering<F: Future<Output = bool> + Send>(offer: impl Fn() -> F + Send + 'static) {
     tracing::warn!("a model call is missing from the usage until the store takes writes again");
@@ -95,18 +110,6 @@ impl Ledger {
     pub(crate) async fn open(store: Store, prices: PriceFile) -> Result<Self> {
         let caps = watch::Sender::new(store.get(&caps::key()).await?.unwrap_or_default());
         Ok(Self { store, prices, caps, changing: Default::default() })
-    }
-
-    /// For calls that no stored session has made.
-    pub(crate) async fn book(&self, entries: Vec<Entry>) {
-        let store = self.store.clone();
-        let offer = move || {
-            let (store, additions) = (store.clone(), Entry::additions(&entries));
-            async move { store.commit(additions).await.is_ok() }
-        };
-        if !offer().await {
-            keep_offering(offer);
-        }
     }
 
     /// The entries from a day on, latest first.

@@ -78,7 +78,7 @@ pub(crate) struct Timeline(Mutex<Timed>);
 struct Timed {
     unwritten: Vec<Span>,
     mirrors: Vec<String>,
-    last_copied: Option<String>,
+    steps: Vec<String>,
     past: Option<Timestamp>,
     started: u32,
     /// Random, since the spans of one turn can come from several timelines.
@@ -90,8 +90,8 @@ struct Timed {
 pub(crate) struct Taken {
     pub spans: Vec<Span>,
     pub mirrors: Vec<String>,
-    /// The key of an outside agent's latest step among the spans.
-    pub last_copied: Option<String>,
+    /// For an outside agent, the key of each model call among the spans.
+    pub steps: Vec<String>,
     /// When they happened, if that was not just now.
     pub at: Option<Timestamp>,
 }
@@ -133,8 +133,8 @@ impl Timeline {
         self.0.lock().mirrors.extend(keys);
     }
 
-    pub fn mark_copied(&self, step: String) {
-        self.0.lock().last_copied = Some(step);
+    pub fn name_step(&self, key: String) {
+        self.0.lock().steps.push(key);
     }
 
     pub fn take(&self) -> Taken {
@@ -142,7 +142,7 @@ impl Timeline {
         Taken {
             spans: std::mem::take(&mut timed.unwritten),
             mirrors: std::mem::take(&mut timed.mirrors),
-            last_copied: timed.last_copied.take(),
+            steps: std::mem::take(&mut timed.steps),
             at: timed.past,
         }
     }

@@ -253,8 +253,7 @@ impl Outside<'_> {
     }
 
     fn kinds_of(&self, pieces: Pieces) -> Vec<Kind> {
-        let last_copied = self.turn.session.view(|view| view.summary.last_copied.clone());
-        pieces.into_kinds(&self.turn.timeline, self.turn.setting().agent(), last_copied, || {
+        pieces.into_kinds(&self.turn.timeline, self.turn.setting().agent(), || {
             self.turn.mount.services.ledger.prices.current()
         })
     }

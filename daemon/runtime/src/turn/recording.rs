@@ -6,7 +6,7 @@ use crate::{
     Result,
     mounts::Mount,
     sessions::{Kind, Writer},
-    spend::Entry,
+    spend::{self, Entry},
     traces::Timeline,
 };
 
@@ -16,9 +16,7 @@ impl Mount {
         let spent = Entry::of(&self.id, name, &taken.spans);
         let Some(observers) = &self.services.observers else {
             // An eval's session is thrown away, but its money is spent.
-            if !spent.is_empty() {
-                ledger.book(spent).await;
-            }
+            spend::book(&ledger.store, spent).await;
             return writer.record_timed(kinds, taken, Vec::new(), Batch::new()).await.map(drop);
         };
         taken
