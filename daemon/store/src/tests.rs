@@ -13,6 +13,14 @@ fn open() -> (TempDir, Store) {
     (dir, store)
 }
 
+/// sled's threads can hold a database's lock for a moment after its last handle has gone.
+fn released(dir: &Path) -> &Path {
+    for path in files::below(dir).flatten().filter(|path| path.ends_with("db")) {
+        fs::File::open(path).unwrap().lock().unwrap();
+    }
+    dir
+}
+
 fn key(name: &str) -> Key {
     Key::new("t").text(name)
 }
@@ -33,7 +41,7 @@ async fn the_history_is_opened_only_when_it_is_read_or_handed_a_write() {
     let (dir, store) = open();
     store.commit(Batch::new().put(key("a"), &1).put(past("a"), &1)).await.unwrap();
     drop(store);
-    let held = sled::open(dir.path().join("records/history")).unwrap();
+    let held = sled::open(released(dir.path()).join("records/history")).unwrap();
     let store = Store::open(dir.path()).unwrap();
     store.commit(Batch::new().add(key("a"), 1)).await.unwrap();
     store.disk().unwrap().records.tidy(true);
@@ -47,11 +55,11 @@ async fn the_history_is_opened_only_when_it_is_read_or_handed_a_write() {
 async fn a_commit_that_only_one_database_has_is_made_whole_or_else_reported() {
     let (dir, old) = (TempDir::new().unwrap(), TempDir::new().unwrap());
     let commit = async |n: u8| {
-        let store = Store::open(dir.path()).unwrap();
+        let store = Store::open(released(dir.path())).unwrap();
         store.commit(Batch::new().put(key("a"), &n).put(past("a"), &n)).await.unwrap();
     };
     let both = async || {
-        let store = Store::open(dir.path()).unwrap();
+        let store = Store::open(released(dir.path())).unwrap();
         Result::<[Option<u8>; 2]>::Ok([store.get(&key("a")).await?, store.get(&past("a")).await?])
     };
     let set_back = |name: &str| copy_dir(&old.path().join(name), &dir.path().join("records").join(name));
@@ -70,7 +78,7 @@ async fn a_commit_that_only_one_database_has_is_made_whole_or_else_reported() {
     fs::remove_file(dir.path().join("COMMITS")).unwrap();
     for _ in 0..2 {
         assert_eq!(both().await.unwrap(), [Some(2), Some(1)]);
-        Store::open(dir.path()).unwrap().commit(Batch::new().add(key("n"), 1)).await.unwrap();
+        Store::open(released(dir.path())).unwrap().commit(Batch::new().add(key("n"), 1)).await.unwrap();
     }
 }
 
@@ -97,11 +105,14 @@ async fn a_large_value_that_sled_has_goes_with_its_record_too_and_one_that_is_re
         store.commit(Batch::new().put(key("big"), &letter.repeat(50_000))).await.unwrap();
     };
     put(store, "a").await;
-    put(Store::open(dir.path()).unwrap(), "b").await;
+    put(Store::open(released(dir.path())).unwrap(), "b").await;
     // As a crash leaves it between a commit's writes and its count.
-    sled::open(dir.path().join("records/state")).unwrap().insert(generation::COUNT, &1_u64.to_be_bytes()).unwrap();
-    drop(Store::open(dir.path()).unwrap());
-    assert_eq!(Store::open(dir.path()).unwrap().get(&key("big")).await.unwrap(), Some("b".repeat(50_000)));
+    sled::open(released(dir.path()).join("records/state"))
+        .unwrap()
+        .insert(generation::COUNT, &1_u64.to_be_bytes())
+        .unwrap();
+    drop(Store::open(released(dir.path())).unwrap());
+    assert_eq!(Store::open(released(dir.path())).unwrap().get(&key("big")).await.unwrap(), Some("b".repeat(50_000)));
     assert_eq!(fs::read_dir(dir.path().join("values")).unwrap().count(), 1);
 }
 
@@ -111,7 +122,7 @@ async fn a_crash_while_sled_writes_its_snapshot_loses_nothing() {
     store.commit(Batch::new().put(key("a"), &1)).await.unwrap();
     drop(store);
     std::fs::write(dir.path().join("records/state/snap.00000000FFFFFFFF.generating"), "").unwrap();
-    assert_eq!(Store::open(dir.path()).unwrap().get(&key("a")).await.unwrap(), Some(1));
+    assert_eq!(Store::open(released(dir.path())).unwrap().get(&key("a")).await.unwrap(), Some(1));
 }
 
 #[tokio::test]
@@ -125,7 +136,7 @@ async fn commits_that_sled_has_missed_come_back_whole_wherever_the_last_is_torn(
     }
     drop(store);
     let old: Vec<_> = files::below(dir.path()).flatten().map(|path| (fs::read(&path).unwrap(), path)).collect();
-    let store = Store::open(dir.path()).unwrap();
+    let store = Store::open(released(dir.path())).unwrap();
     store.commit(commit(100)).await.unwrap();
     let before = redo();
     store.commit(commit(101)).await.unwrap();
@@ -153,15 +164,15 @@ async fn a_damaged_commit_is_reported_and_those_after_it_never_come_back() {
     let path = |name| dir.path().join(name);
     let lose_sled = || {
         fs::remove_dir_all(path("records")).unwrap();
-        drop(sled::open(path("records/state")).unwrap());
+        drop(sled::open(released(&path("records/state"))).unwrap());
     };
     fs::write(path("REDO"), fs::read_to_string(path("REDO")).unwrap().replace("two", "too")).unwrap();
     fs::write(path("COMMITS"), "1").unwrap();
     lose_sled();
-    assert!(matches!(Store::open(dir.path()), Err(Error::Lost { found: 1, expected: 3, .. })));
+    assert!(matches!(Store::open(released(dir.path())), Err(Error::Lost { found: 1, expected: 3, .. })));
     fs::remove_file(path("COMMITS")).unwrap();
-    Store::open(dir.path()).unwrap().commit(Batch::new().put(key("a"), &"ten")).await.unwrap();
-    assert_eq!(Store::open(dir.path()).unwrap().get(&key("a")).await.unwrap(), Some("ten".to_owned()));
+    Store::open(released(dir.path())).unwrap().commit(Batch::new().put(key("a"), &"ten")).await.unwrap();
+    assert_eq!(Store::open(released(dir.path())).unwrap().get(&key("a")).await.unwrap(), Some("ten".to_owned()));
 }
 
 #[tokio::test]
