@@ -139,14 +139,22 @@ pub fn described(tool: &ToolDef, mode: Mode) -> Value {
 }
 
 impl Found {
+    fn matches(&self) -> impl Iterator<Item = (usize, (&Arc<str>, &ToolDef, Mode))> {
+        let each = self.integrations.iter().flat_map(|(id, all)| all.iter().map(move |found| (id, found)));
+        each.map(|(id, found)| (found.score, (id, &*found.tool, found.mode)))
+    }
+
+    pub fn each(&self) -> impl Iterator<Item = (&Arc<str>, &ToolDef, Mode)> {
+        self.matches().map(|(_, found)| found)
+    }
+
     /// After a search, the best come first.
     pub fn ranked(&self) -> Vec<(&Arc<str>, &ToolDef, Mode)> {
-        let mut all: Vec<_> =
-            self.integrations.iter().flat_map(|(id, all)| all.iter().map(move |found| (id, found))).collect();
-        if all.first().is_some_and(|(_, found)| found.score > 0) {
-            all.sort_by_cached_key(|(_, found)| (Reverse(found.score), found.tool.name().len()));
+        let mut all: Vec<_> = self.matches().collect();
+        if all.first().is_some_and(|(score, _)| *score > 0) {
+            all.sort_by_cached_key(|(score, (_, tool, _))| (Reverse(*score), tool.name().len()));
         }
-        all.into_iter().map(|(id, found)| (id, &*found.tool, found.mode)).collect()
+        all.into_iter().map(|(_, found)| found).collect()
     }
 
     pub fn pages(&self, limit: usize) -> Vec<ToolPage> {

@@ -142,8 +142,7 @@ pub(super) async fn tools(
     only: Option<Path<String>>,
 ) -> Result<Response, Detail> {
     let found = backend(&runtime, identity, Lane::Http).tools(only.as_deref().map(String::as_str)).await?;
-    let tools =
-        found.ranked().into_iter().map(|(id, tool, mode)| Described::new(tool, mode, only.is_none().then_some(id)));
+    let tools = found.each().map(|(id, tool, mode)| Described::new(tool, mode, only.is_none().then_some(id)));
     Ok(Json(tools.collect::<Vec<_>>()).into_response())
 }
 

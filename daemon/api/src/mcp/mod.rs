@@ -44,7 +44,7 @@ impl Server {
                 }
                 found => found?,
             };
-            tools.extend(found.ranked().into_iter().map(|(id, tool, _)| {
+            tools.extend(found.each().map(|(id, tool, _)| {
                 let mut spec = tool.spec.clone();
                 // A call that waits for approval answers in words, which a client would hold against this schema.
                 (spec.name, spec.output_schema) = (self.exposed_name(id, tool.name()).into(), None);
@@ -63,9 +63,7 @@ impl Server {
         }
         for id in self.direct.iter().filter(|id| name.starts_with(id.as_str())) {
             let found = self.backend.tools(Some(id)).await?;
-            if let Some((_, tool, _)) =
-                found.ranked().into_iter().find(|(id, tool, _)| offered_name(id, tool.name()) == name)
-            {
+            if let Some((_, tool, _)) = found.each().find(|(id, tool, _)| offered_name(id, tool.name()) == name) {
                 return self.backend.call(id, tool.name(), &arguments, None).await;
             }
         }
