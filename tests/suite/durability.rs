@@ -18,7 +18,8 @@ fn a_kill_after_any_write_leaves_a_session_that_goes_on_and_runs_no_call_again()
     let whole = fs::read_to_string(&path).unwrap();
     let lines: Vec<_> = whole.split_inclusive('\n').collect();
     for kept in 1..lines.len() {
-        world.kill_daemon();
+        // After a kill, the start would put back what is cut here.
+        world.ok("daemon stop");
         fs::write(&path, [&lines[..kept].concat(), &lines[kept][..30]].concat()).unwrap();
         assert_eq!(world.json(&format!("chat --session {id} on"))["reason"], "completed");
         assert_has(world.ok("sessions show"), "[interrupted: ");

@@ -141,6 +141,10 @@ fn a_step_that_was_charged_but_missed_the_log_is_not_charged_again() {
     let logs = project.files("home/store/logs/sessions");
     gate.open();
     assert_eq!(chat.finish(), Some(0));
+    wait_until("no commit is left to replay", || {
+        let handed_over: u64 = project.read("home/store/COMMITS").trim().parse().unwrap_or(0);
+        !project.read("home/store/REDO").contains(&format!("{{\"commit\":{},", handed_over + 1))
+    });
     project.kill_daemon();
     // The log is as if its last write had been lost.
     logs.iter().for_each(|(path, bytes)| project.write(path.to_str().unwrap(), bytes));

@@ -18,6 +18,15 @@ fn calls_in(trace: &str) -> Vec<String> {
     trace.lines().filter_map(&mut whole).collect()
 }
 
+fn file_of(call: &str) -> &str {
+    call.split(['<', '>']).nth(1).unwrap_or_default()
+}
+
+/// Whether one of the calls syncs the file of the first.
+fn is_synced(calls: &[String]) -> bool {
+    calls.iter().any(|call| call.contains("sync(") && file_of(call) == file_of(&calls[0]) && call.ends_with("= 0"))
+}
+
 #[test]
 #[ignore = "needs strace: run `make test-peers`"]
 fn a_sync_of_the_file_comes_between_each_write_and_its_acknowledgement() {
@@ -31,12 +40,13 @@ fn a_sync_of_the_file_comes_between_each_write_and_its_acknowledgement() {
     let (calls, promises) = (calls_in(&load.world.read("trace")), load.promises.lock().unwrap().clone());
     let mark = |work| promises.iter().find(|promise| promise.work == work).unwrap().mark.as_str();
     let (ok, echo) = ("HTTP/1.1 20", format!("echo: {}", mark(Work::Turn)));
-    // What has come in, where it is written and how it reads there, and what then goes out.
+    // What has come in, where it is written and how it reads there, and what then goes out. A log's line may be
+    // synced in the redo file, beside the log's name.
     for (received, place, written, sent) in [
-        (mark(Work::Turn), "store/logs/sessions", echo.as_str(), ok),
-        (mark(Work::Message), "store/logs/sessions", mark(Work::Message), ok),
+        (mark(Work::Turn), "logs/sessions", echo.as_str(), ok),
+        (mark(Work::Message), "logs/sessions", mark(Work::Message), ok),
         (mark(Work::Row), "store/REDO", mark(Work::Row), ok),
-        (mark(Work::Tool), "store/logs/sessions", mark(Work::Tool), &format!("GET /{}", mark(Work::Tool))),
+        (mark(Work::Tool), "logs/sessions", mark(Work::Tool), &format!("GET /{}", mark(Work::Tool))),
         ("/approve HTTP", "store/REDO", "approved", ok),
         ("refresh-token-2", "store/blobs/vault", "", "Bearer access-token-2"),
     ] {
@@ -44,16 +54,12 @@ fn a_sync_of_the_file_comes_between_each_write_and_its_acknowledgement() {
             [calls.iter().position(|call| call.starts_with("recvfrom") && call.contains(received)).expect(received)..];
         let is_sent = |call: &String| !call.starts_with("recvfrom") && call.contains("<socket:") && call.contains(sent);
         let before = &rest[..rest.iter().position(is_sent).expect(sent)];
-        let write = before
-            .iter()
-            .position(|call| call.contains("write") && call.contains(place) && call.contains(written))
-            .expect(received);
-        let file = before[write].split(['<', '>']).nth(1).unwrap();
-        assert!(
-            before[write..].iter().any(|call| call.contains("sync(") && call.contains(file) && call.ends_with("= 0")),
-            "{received}"
-        );
+        let is_it = |call: &String| call.contains("write") && call.contains(place) && call.contains(written);
+        assert!((0..before.len()).any(|at| is_it(&before[at]) && is_synced(&before[at..])), "{received}");
     }
+    let is_to_log = |call: &String| call.starts_with("pwrite") && file_of(call).ends_with(".log");
+    let to_logs: Vec<_> = (0..calls.len()).filter(|at| is_to_log(&calls[*at])).collect();
+    assert!(!to_logs.is_empty() && to_logs.into_iter().all(|at| is_synced(&calls[at..])), "a log is never synced");
 }
 
 /// Runs the daemon in a mount namespace of its own, after a script.

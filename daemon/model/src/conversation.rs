@@ -5,15 +5,35 @@ use std::borrow::Cow;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Encoding;
+
 pub struct Request<'a> {
     pub system: &'a str,
     pub tools: &'a [ToolSpec],
+    pub earlier: Option<&'a dyn Earlier>,
+    /// Those after the earlier ones.
     pub messages: &'a [Message<'a>],
     /// Requests with the same key share a prefix, which helps providers to find their cache.
     pub cache_key: &'a str,
 }
 
-impl Request<'_> {
+/// The messages of a conversation up to a seam: a place after an answer that made no call, and before the user's words.
+/// They are encoded once, and not for each request.
+pub trait Earlier: Sync {
+    /// A number for the seam, which is higher for a later one.
+    fn seam(&self) -> usize;
+
+    /// Those after a former seam, unless what came before that has been replaced. With 0, all of them.
+    fn since(&self, seam: usize) -> Option<Vec<Message<'_>>>;
+
+    fn encoding(&self) -> &Encoding;
+}
+
+impl<'a> Request<'a> {
+    pub fn earlier_messages(&self) -> Vec<Message<'a>> {
+        self.earlier.and_then(|earlier| earlier.since(0)).unwrap_or_default()
+    }
+
     /// About how long its text is, in bytes.
     pub fn size(&self) -> usize {
         let of_message = |message: &Message| match message {
@@ -23,7 +43,8 @@ impl Request<'_> {
             }
         };
         let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
-        self.system.len() + tools.chain(self.messages.iter().map(of_message)).sum::<usize>()
+        let earlier = self.earlier_messages();
+        self.system.len() + tools.chain(earlier.iter().chain(self.messages).map(of_message)).sum::<usize>()
     }
 }
 

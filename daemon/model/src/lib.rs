@@ -16,11 +16,14 @@ mod reach;
 mod retry;
 mod routing;
 
-pub use conversation::{Answer, Image, Message, Progress, Request, Stop, ToolCall, ToolOutput, ToolSpec, Usage};
+pub use conversation::{
+    Answer, Earlier, Image, Message, Progress, Request, Stop, ToolCall, ToolOutput, ToolSpec, Usage,
+};
 pub use error::{Error, ErrorKind};
 pub use events::bounded_events;
 pub use model::{Model, without_secrets};
 pub use prices::{Cost, Price, Prices};
+pub use protocol::Encoding;
 pub use provider::Provider;
 pub use reach::Reach;
 pub use retry::Route;

@@ -153,7 +153,8 @@ impl Generation {
         self.history.opened.get().into_iter().flatten().chain([&self.state]).try_for_each(Shelf::sync_if_grown)
     }
 
-    /// A copy, which is the one in use once this returns, and the writes that it lacks of that many commits.
+    /// A copy, which is the one in use once this returns, and the writes that it lacks of that many commits. Their lines
+    /// are put into the logs again, which is the cure for a log whose sync has failed.
     pub fn successor(&self, store: &Path, commits: u64) -> Result<(Self, Writes)> {
         let name = format!("{FIRST}.{}", files::random_id(8));
         let (history, dir) = (self.history.shelf()?, store.join(&name));

@@ -2,6 +2,8 @@
 
 pub(crate) const HISTORY: &[u8] = b"history\0\x01";
 
+const USUAL_BYTES: usize = 96;
+
 /// A path of parts. Keys sort as their parts do, and a key is a prefix only of the keys that extend it,
 /// whatever text the parts hold.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -9,12 +11,14 @@ pub struct Key(Vec<u8>);
 
 impl Key {
     pub fn new(table: &str) -> Self {
-        Self(Vec::with_capacity(64)).text(table)
+        Self(Vec::with_capacity(USUAL_BYTES)).text(table)
     }
 
     /// A table that grows with every session or turn. The daemon starts without waiting for these.
     pub fn history(table: &str) -> Self {
-        Self::from_bytes(HISTORY).text(table)
+        let mut bytes = Vec::with_capacity(USUAL_BYTES);
+        bytes.extend_from_slice(HISTORY);
+        Self(bytes).text(table)
     }
 
     pub(crate) fn is_history(&self) -> bool {
@@ -29,11 +33,9 @@ impl Key {
 
     /// The prefix of every key whose next part starts with `start`.
     pub fn text_starting(mut self, start: &str) -> Self {
-        for byte in start.bytes() {
-            self.0.push(byte);
-            if byte == 0 {
-                self.0.push(0xff);
-            }
+        for stretch in start.split_inclusive('\0') {
+            self.0.extend_from_slice(stretch.as_bytes());
+            self.0.extend(stretch.ends_with('\0').then_some(0xff));
         }
         self
     }

@@ -4,6 +4,7 @@
 //! Invariant: a write returns only after it is synced to disk, so whatever a caller acknowledges survives a
 //! crash. No other crate opens sled or a file under the store's directory.
 
+mod append;
 pub mod backup;
 mod batch;
 mod blob;
@@ -28,7 +29,7 @@ mod writer;
 
 use std::{path::Path, sync::Arc};
 
-use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::sync::watch;
 
@@ -191,9 +192,30 @@ impl Store {
     /// Applies all of the batch or, with [`Error::Conflict`], none of it.
     pub async fn commit(&self, batch: Batch) -> Result<()> {
         match &self.place {
-            Place::Disk(disk) => disk.writer.commit(batch).await,
+            Place::Disk(disk) => disk.writer.commit(batch, None).await,
             Place::Memory(memory) => memory.commit(batch),
             Place::Postgres(database) => database.commit(batch).await,
+        }
+    }
+
+    /// Appends to a log and commits a batch, mostly in one flush. Either may fail without the other, so this gives both
+    /// outcomes. The log's name must never come to stand for another, as by [`Self::replace_log`].
+    pub async fn append_and_commit<T: Serialize>(
+        &self,
+        log: &mut Log,
+        records: &[T],
+        batch: Batch,
+    ) -> (Result<()>, Result<()>) {
+        let json = encode(&records);
+        match &self.place {
+            _ if batch.is_empty() => (log.append_encoded(json).await, Ok(())),
+            Place::Disk(disk) if log.can_share_flush(&json) => {
+                match log.append_with(&json, &disk.writer, batch).await {
+                    Ok(()) => (Ok(()), Ok(())),
+                    Err(error) => (log.append_encoded(json).await, Err(error)),
+                }
+            }
+            _ => future::join(log.append_encoded(json), self.commit(batch)).await,
         }
     }
 
@@ -274,7 +296,10 @@ impl Store {
     /// Deletes a log, or a directory of logs.
     pub async fn delete_logs(&self, name: &str) -> Result<()> {
         match &self.place {
-            Place::Disk(disk) => disk.off_thread(name, |disk, name| disk.logs.delete(name)).await?,
+            Place::Disk(disk) => {
+                disk.off_thread(name, |disk, name| disk.logs.delete(name).map(|paths| disk.records.forget_logs(&paths)))
+                    .await?
+            }
             Place::Memory(memory) => memory.logs.lock().retain(|log, _| !Path::new(log).starts_with(name)),
             Place::Postgres(database) => database.delete_logs(name).await?,
         }

@@ -5,17 +5,22 @@
 //! it is damage, which is reported and never cut away.
 
 use std::{
-    fs::{File, OpenOptions},
-    io::{self, BufRead, BufReader},
+    fs::File,
+    io::{BufRead, BufReader},
     ops::ControlFlow,
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Error, Result, decode, encode, files, memory::Memory, postgres::Postgres, unblock, volume::Volume};
+use crate::{
+    Batch, Error, Result, append::Append, decode, encode, files, memory::Memory, postgres::Postgres, unblock,
+    volume::Volume, writer::Writer,
+};
+
+/// A longer append is not worth writing twice to save a flush.
+const MAX_SHARING_BYTES: usize = 16 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Logs {
@@ -29,12 +34,7 @@ impl Logs {
     }
 
     pub fn create(&self, name: &str) -> Log {
-        Log {
-            path: self.dir.join(format!("{name}.log")).into(),
-            len: 0,
-            file: None,
-            keeper: Keeper::Files(self.volume.clone()),
-        }
+        Log::kept_in(Keeper::Files(self.volume.clone()), self.dir.join(format!("{name}.log")))
     }
 
     pub fn open<T: DeserializeOwned>(&self, name: &str) -> Result<(Log, Vec<T>)> {
@@ -84,9 +84,11 @@ impl Logs {
         Ok(self.volume.change_file(&path, || files::replace(&path, &line_of(json)))?)
     }
 
-    pub fn delete(&self, name: &str) -> Result<()> {
+    /// Returns the paths of the log and of the directory by that name.
+    pub fn delete(&self, name: &str) -> Result<[PathBuf; 2]> {
         let paths = [&*self.create(name).path, &self.dir.join(name)].map(Path::to_owned);
-        Ok(paths.iter().try_for_each(|path| self.volume.change_file(path, || files::remove(path)))?)
+        paths.iter().try_for_each(|path| self.volume.change_file(path, || files::remove(path)))?;
+        Ok(paths)
     }
 }
 
@@ -106,7 +108,9 @@ pub struct Log {
     /// Where the last whole append ends.
     len: u64,
     /// Open only while it is known to end at `len`.
-    file: Option<File>,
+    file: Arc<OnceLock<File>>,
+    /// Until then, what was found in the file may not be on disk.
+    has_synced: bool,
     /// Unless it is a file, `path` is its name.
     keeper: Keeper,
 }
@@ -118,14 +122,17 @@ pub(crate) enum Keeper {
 }
 
 impl Log {
-    pub(crate) fn kept_in(keeper: Keeper, name: &str) -> Self {
-        Self { path: Path::new(name).into(), len: 0, file: None, keeper }
+    pub(crate) fn kept_in(keeper: Keeper, name: impl AsRef<Path>) -> Self {
+        Self { path: name.as_ref().into(), len: 0, file: Arc::default(), has_synced: false, keeper }
     }
 
     /// Appends the records as one unit, and returns once they are on disk. After a failure they are not in the log.
     /// The future must be run to its end.
     pub async fn append<T: Serialize>(&mut self, records: &[T]) -> Result<()> {
-        let json = encode(&records);
+        self.append_encoded(encode(&records)).await
+    }
+
+    pub(crate) async fn append_encoded(&mut self, json: Vec<u8>) -> Result<()> {
         let volume = match &self.keeper {
             Keeper::Memory(memory) => {
                 memory.logs.lock().entry(self.path.to_string_lossy().into()).or_default().push(json);
@@ -134,14 +141,27 @@ impl Log {
             Keeper::Postgres(database) => return database.append_log(&self.path.to_string_lossy(), &json).await,
             Keeper::Files(volume) => volume.clone(),
         };
-        let line = line_of(&json);
-        let (path, len, file, added) = (self.path.clone(), self.len, self.file.take(), line.len() as u64);
-        let writing = move || {
-            volume.make_room(added, false)?;
-            volume.change_file(&path, || write_line(&path, file, len, &line))
-        };
-        self.file = Some(unblock(writing).await?);
-        self.len += added;
+        self.append_by(&json, |append| unblock(move || Ok(append.write_synced(&volume)?))).await
+    }
+
+    pub(crate) fn can_share_flush(&self, json: &[u8]) -> bool {
+        self.has_synced && json.len() <= MAX_SHARING_BYTES
+    }
+
+    /// Both happen, or neither.
+    pub(crate) async fn append_with(&mut self, json: &[u8], writer: &Writer, batch: Batch) -> Result<()> {
+        self.append_by(json, |append| writer.commit(batch, Some(append))).await
+    }
+
+    async fn append_by<F: Future<Output = Result<()>>>(
+        &mut self,
+        json: &[u8],
+        write: impl FnOnce(Append) -> F,
+    ) -> Result<()> {
+        let append = Append { path: self.path.clone(), at: self.len, line: line_of(json), file: self.file.clone() };
+        let end = self.len + append.line.len() as u64;
+        write(append).await.inspect_err(|_| self.rest())?;
+        (self.len, self.has_synced) = (end, true);
         Ok(())
     }
 
@@ -152,33 +172,6 @@ impl Log {
 
     /// Gives the file descriptor back until the next append.
     pub fn rest(&mut self) {
-        self.file = None;
+        self.file = Arc::default();
     }
-}
-
-fn write_line(path: &Path, file: Option<File>, len: u64, line: &[u8]) -> io::Result<File> {
-    let file = match file {
-        Some(file) => file,
-        None => open_at(path, len)?,
-    };
-    let written = file.write_all_at(line, len).and_then(|()| file.sync_data()).and_then(|()| match path.parent() {
-        Some(dir) if len == 0 => files::sync_dir(dir),
-        _ => Ok(()),
-    });
-    if written.is_err() {
-        // Should this fail too, the next append tries again when it opens the file.
-        let _ = file.set_len(len);
-    }
-    written.map(|()| file)
-}
-
-fn open_at(path: &Path, len: u64) -> io::Result<File> {
-    if len == 0 {
-        files::create_parent(path)?;
-    }
-    let file = OpenOptions::new().create(len == 0).truncate(false).write(true).open(path)?;
-    if file.metadata()?.len() > len {
-        file.set_len(len)?;
-    }
-    Ok(file)
 }

@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     ops::Bound,
+    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     Error, Key, Page, Range, Result,
+    append::{Append, Unsynced},
     blob::Blobs,
     decode, files,
     generation::{Generation, HISTORY_COUNT, History},
@@ -42,12 +44,13 @@ pub(crate) struct Records {
     /// Held for writing while a commit goes in, so that no reader sees a part of one.
     current: RwLock<Layers>,
     large: Blobs,
-    volume: Arc<Volume>,
+    pub volume: Arc<Volume>,
     writing: Mutex<Writing>,
 }
 
 struct Writing {
     redo: Redo,
+    logs: Unsynced,
     sled: Standing,
     /// How far the records have shrunk from their largest size in this generation.
     shrunk: u64,
@@ -76,7 +79,7 @@ impl Standing {
 impl Records {
     pub fn open(volume: Arc<Volume>) -> Result<Self> {
         let (sled, redo, recent) = Generation::open(&volume.dir)?;
-        let writing = Writing { redo, sled: Standing::lacking(&recent), shrunk: 0 }.into();
+        let writing = Writing { redo, logs: Unsynced::default(), sled: Standing::lacking(&recent), shrunk: 0 }.into();
         let large = Blobs::new(volume.dir.join("values"));
         Ok(Self { current: Layers { recent, sled }.into(), large, volume, writing })
     }
@@ -152,8 +155,9 @@ impl Records {
         }
     }
 
-    /// Applies writes (`None` deletes) atomically and syncs them. Only the writer thread calls this.
-    pub fn write(&self, writes: &Writes) -> Result<()> {
+    /// Applies writes (`None` deletes) atomically, and makes them durable with the lines that have just been appended.
+    /// Only the writer thread calls this.
+    pub fn write(&self, writes: &Writes, appends: &[Append]) -> Result<()> {
         if let Some(damage) = self.history().damage() {
             return Err(damage);
         }
@@ -171,7 +175,8 @@ impl Records {
             *value = [&[SPILLED], name.as_bytes()].concat();
         }
         let committing = || {
-            writing.redo.append(&stored)?;
+            writing.redo.append(&stored, appends)?;
+            appends.iter().for_each(|append| writing.logs.add(append));
             let recent = &mut self.current.write().recent;
             Result::Ok(Vec::from_iter(stored.into_iter().filter_map(|(key, value)| recent.insert(key, value)?)))
         };
@@ -181,6 +186,10 @@ impl Records {
             writing.sled = Standing::lacking(writes);
         }
         Ok(())
+    }
+
+    pub fn forget_logs(&self, deleted: &[PathBuf]) {
+        self.writing.lock().logs.forget(deleted);
     }
 
     fn delete_file_of(&self, stored: &[u8]) {
@@ -215,7 +224,7 @@ impl Records {
     fn update_sled(&self, writing: &mut Writing, is_due: bool) -> Result<()> {
         if writing.redo.is_full() {
             self.hand_over(writing).map(|()| writing.redo.start_over())
-        } else if is_due {
+        } else if is_due || writing.logs.is_full() {
             self.hand_over(writing)
         } else {
             self.current().sled.sync_if_grown()
@@ -224,6 +233,7 @@ impl Records {
 
     /// Moves the recent commits into sled, while readers go on.
     fn hand_over(&self, writing: &mut Writing) -> Result<()> {
+        writing.logs.sync()?;
         let (current, mut shrunk) = (self.current(), writing.shrunk as i64);
         for (key, new) in &current.recent {
             let (old, new) = (current.sled.shelf_of(key)?.set(key, new.as_deref())?, new.as_deref());

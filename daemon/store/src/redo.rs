@@ -9,13 +9,15 @@ use std::{
     io::{self, Read},
     ops::RangeBounds,
     os::unix::fs::FileExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Key, decode, encode,
+    Key,
+    append::{Append, Unsynced},
+    decode, encode,
     log::{line_of, payload},
     writer::Writes,
 };
@@ -29,9 +31,13 @@ struct Line<Text> {
     commit: u64,
     /// Each key in hex, and what sled is to hold for it.
     writes: Vec<(String, Option<Text>)>,
+    /// Each log's path within the store, a place in it, and the line that goes there.
+    #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+    appends: Vec<(Text, u64, Text)>,
 }
 
 pub(crate) struct Redo {
+    store: PathBuf,
     file: File,
     /// Where the next line goes.
     end: u64,
@@ -47,10 +53,11 @@ struct Head {
     commit: u64,
 }
 
-fn writes_in(json: &[u8]) -> Option<Writes> {
-    let write =
-        |(key, value): (_, Option<String>)| Some((Key::from_bytes(&hex::decode(key).ok()?), value.map(Into::into)));
-    decode::<Line<String>>(json).ok()?.writes.into_iter().map(write).collect()
+/// What some commits have done.
+#[derive(Default)]
+struct Effects {
+    writes: Writes,
+    appends: Vec<Append>,
 }
 
 /// A line that passes its check.
@@ -76,12 +83,29 @@ fn lap<'a>(lines: &'a [Option<Whole<'a>>], known: u64) -> Vec<&'a Whole<'a>> {
     lines.iter().map_while(|line| line.as_ref().filter(|line| follows(line.commit))).collect()
 }
 
-fn writes_of(lap: &[&Whole], commits: impl RangeBounds<u64>) -> io::Result<Writes> {
-    let mut writes = Writes::new();
+fn effects_of(store: &Path, lap: &[&Whole], commits: impl RangeBounds<u64>) -> io::Result<Effects> {
+    let mut effects = Effects::default();
     for line in lap.iter().filter(|line| commits.contains(&line.commit)) {
-        writes.extend(writes_in(line.json).ok_or(io::ErrorKind::InvalidData)?);
+        let Line { writes, appends, .. } = serde_json::from_slice::<Line<String>>(line.json)?;
+        for (key, value) in writes {
+            let key = Key::from_bytes(&hex::decode(key).map_err(|_| io::ErrorKind::InvalidData)?);
+            effects.writes.insert(key, value.map(Into::into));
+        }
+        effects.appends.extend(appends.into_iter().map(|(log, at, line)| Append {
+            path: store.join(log).into(),
+            at,
+            line: line.into(),
+            file: Default::default(),
+        }));
     }
-    Ok(writes)
+    Ok(effects)
+}
+
+/// `hex::encode` builds its text a character at a time, which takes as long as all the rest of a commit.
+fn hex_of(key: &Key) -> io::Result<String> {
+    let mut digits = vec![0; 2 * key.as_bytes().len()];
+    hex::encode_to_slice(key.as_bytes(), &mut digits).map_err(io::Error::other)?;
+    String::from_utf8(digits).map_err(io::Error::other)
 }
 
 impl Redo {
@@ -90,21 +114,26 @@ impl Redo {
         let bytes = std::fs::read(store.join(FILE))?;
         let lines = lines(&bytes);
         let lap = lap(&lines, known);
-        lap.last().filter(|line| line.commit >= last).map(|_| writes_of(&lap, known + 1..=last)).transpose()
+        lap.last()
+            .filter(|line| line.commit >= last)
+            .map(|_| Ok(effects_of(store, &lap, known + 1..=last)?.writes))
+            .transpose()
     }
 
-    /// Also returns the writes of the commits that follow the `known` ones.
+    /// Also returns the writes of the commits that follow the `known` ones, and puts their lines into the logs.
     pub fn open(store: &Path, known: u64) -> io::Result<(Self, Writes)> {
         let mut file = File::options().read(true).write(true).create(true).truncate(false).open(store.join(FILE))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         let lines = lines(&bytes);
         let (lap, highest) = (lap(&lines, known), lines.iter().flatten().map(|line| line.commit).max().unwrap_or(0));
-        let (mut this, missed) = (Self { file, end: 0, commits: known, highest }, writes_of(&lap, known + 1..)?);
+        let mut this = Self { store: store.into(), file, end: 0, commits: known, highest };
+        let Effects { writes: missed, appends } = effects_of(store, &lap, known + 1..)?;
         if !missed.is_empty() {
             // The last line may have been written, and not synced.
             this.file.sync_data()?;
         }
+        Unsynced::restore(&appends)?;
         if let Some(latest) = lap.last().filter(|line| line.commit >= known) {
             (this.commits, this.end) = (latest.commit, lap.iter().map(|line| line.bytes as u64).sum());
         }
@@ -123,11 +152,15 @@ impl Redo {
         Ok(())
     }
 
-    pub fn append(&mut self, writes: &Writes) -> io::Result<()> {
-        let mut line = Line { commit: self.commits + 1, writes: Vec::new() };
+    pub fn append(&mut self, writes: &Writes, appends: &[Append]) -> io::Result<()> {
+        let mut line = Line { commit: self.commits + 1, writes: Vec::new(), appends: Vec::new() };
+        let text = |bytes| str::from_utf8(bytes).map_err(io::Error::other);
         for (key, value) in writes {
-            let text = value.as_deref().map(str::from_utf8).transpose().map_err(io::Error::other)?;
-            line.writes.push((hex::encode(key.as_bytes()), text));
+            line.writes.push((hex_of(key)?, value.as_deref().map(text).transpose()?));
+        }
+        for append in appends {
+            let log = append.path.strip_prefix(&self.store).map_err(io::Error::other)?;
+            line.appends.push((text(log.as_os_str().as_encoded_bytes())?, append.at, text(&append.line)?));
         }
         let line = line_of(&encode(&line));
         if let Err(error) = self.file.write_all_at(&line, self.end).and_then(|()| self.file.sync_data()) {

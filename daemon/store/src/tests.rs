@@ -196,6 +196,40 @@ async fn a_log_cut_at_any_byte_keeps_its_whole_appends_and_goes_on() {
 }
 
 #[tokio::test]
+async fn lines_that_shared_a_commits_flush_outlast_a_power_cut() {
+    let ((dir, store), copies) = (open(), TempDir::new().unwrap());
+    let (path, mut logs) = (dir.path().join("logs/l.log"), ["l", "gone"].map(|name| store.new_log(name)));
+    for log in &mut logs {
+        log.append(&[0]).await.unwrap();
+    }
+    // Apart from the redo file, this is all that is sure to be on disk.
+    let old: Vec<_> = files::below(dir.path()).flatten().map(|path| (fs::read(&path).unwrap(), path)).collect();
+    let synced = fs::read(&path).unwrap().len();
+    for (n, which) in (1..).zip([0, 1, 0]) {
+        let (appended, committed) =
+            store.append_and_commit(&mut logs[which], &[n], Batch::new().put(key("a"), &n)).await;
+        appended.and(committed).unwrap();
+    }
+    let stale = Batch::new().expect(key("a"), Some(&0)).delete(key("a"));
+    assert!(matches!(store.append_and_commit(&mut logs[1], &[4], stale).await, (Ok(()), Err(Error::Conflict))));
+    assert_eq!(store.read_log::<u8>("gone").await.unwrap(), [0, 2, 4]);
+    assert_eq!(store.read_log::<u8>("l").await.unwrap(), [0, 1, 3]);
+    let whole = fs::read(&path).unwrap();
+    let with_hole = [&whole[..synced], &[0; 5], &whole[synced + 5..]].concat();
+    for (left, number) in [&whole[..synced], &whole[..synced + 4], &with_hole, &whole].into_iter().zip(0..) {
+        let copy = copies.path().join(number.to_string());
+        for (bytes, path) in old.iter().filter(|(_, path)| !path.ends_with("gone.log")) {
+            files::replace(&copy.join(path.strip_prefix(dir.path()).unwrap()), bytes).unwrap();
+        }
+        fs::copy(dir.path().join("REDO"), copy.join("REDO")).unwrap();
+        fs::write(copy.join("logs/l.log"), left).unwrap();
+        assert_eq!(Store::open(&copy).unwrap().get(&key("a")).await.unwrap(), Some(3));
+        assert_eq!(fs::read(copy.join("logs/l.log")).unwrap(), whole);
+        assert!(!copy.join("logs/gone.log").exists());
+    }
+}
+
+#[tokio::test]
 async fn damage_before_the_tail_is_reported_and_left_alone() {
     let (dir, store) = open();
     let mut log = store.new_log("l");
@@ -258,7 +292,7 @@ proptest! {
         let records = Records::open(Volume::open(dir.path()).unwrap().into()).unwrap();
         for (changes, is_handed_over) in commits {
             let writes = changes.iter().map(|(n, value)| (key("n").descending(*n), value.as_ref().map(encode))).collect();
-            records.write(&writes).unwrap();
+            records.write(&writes, &[]).unwrap();
             let change = |batch: Batch, (key, value): (_, Option<_>)| batch.change(key, value.map_or(batch::Change::Delete, batch::Change::Put));
             memory.commit(writes.into_iter().fold(Batch::new(), change)).unwrap();
             if is_handed_over {

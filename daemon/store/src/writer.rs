@@ -13,11 +13,11 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use crate::{Batch, Error, Key, Result, batch::Change, records::Records};
+use crate::{Batch, Error, Key, Result, append::Append, batch::Change, records::Records};
 
 const LARGEST_GROUP: usize = 1024;
 
-type Request = (Batch, oneshot::Sender<Result<()>>);
+type Request = (Batch, Option<Append>, oneshot::Sender<Result<()>>);
 pub(crate) type Writes = BTreeMap<Key, Option<Vec<u8>>>;
 type Watcher = (Key, watch::Sender<()>);
 
@@ -55,10 +55,10 @@ impl Writer {
         Ok(Self { queue, watchers, _thread: JoinOnDrop(Some(thread)) })
     }
 
-    pub async fn commit(&self, batch: Batch) -> Result<()> {
+    pub async fn commit(&self, batch: Batch, append: Option<Append>) -> Result<()> {
         let stopped = || io::Error::other("the store's writer has stopped");
         let (done, result) = oneshot::channel();
-        self.queue.send((batch, done)).map_err(|_| stopped())?;
+        self.queue.send((batch, append, done)).map_err(|_| stopped())?;
         result.await.map_err(|_| stopped())?
     }
 }
@@ -86,10 +86,19 @@ impl Watchers {
 }
 
 fn commit_group(records: &Records, watchers: &Watchers, requests: impl Iterator<Item = Request>) {
-    let mut writes = Writes::new();
-    let outcomes: Vec<_> =
-        requests.map(|(batch, done)| (stage(|key| records.get(key), &mut writes, batch), done)).collect();
-    let written = if writes.is_empty() { Ok(()) } else { records.write(&writes) };
+    let (mut writes, mut appends, volume) = (Writes::new(), Vec::new(), &*records.volume);
+    let mut take = |batch, append: Option<Append>| {
+        append.iter().try_for_each(|append| append.write_unsynced(volume))?;
+        stage(|key| records.get(key), &mut writes, batch)
+            .inspect_err(|_| append.iter().for_each(|append| append.take_back(volume)))?;
+        appends.extend(append);
+        Ok(())
+    };
+    let outcomes: Vec<(Result<()>, _)> = requests.map(|(batch, append, done)| (take(batch, append), done)).collect();
+    let written = if writes.is_empty() { Ok(()) } else { records.write(&writes, &appends) };
+    if written.is_err() {
+        appends.iter().for_each(|append| append.take_back(volume));
+    }
     for (outcome, done) in outcomes {
         let failure = written.as_ref().err().map(Error::copied);
         // The caller may have gone; its write stands all the same.

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 use super::{
     Call, Decoder, Draft, append, arguments,
     draft::parse_arguments,
+    encoding::Place,
     json::{Json, Turns, object},
     parse, text_of,
 };
@@ -27,14 +28,13 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
     let tools = Json::from(Json::unless_empty(request.tools.iter().map(|tool| {
         object! { "name": &tool.name, "description": &tool.description, "input_schema": &tool.parameters }
     })));
-    let (mut prefix, mut bytes) = (Hasher::new(), request.system.as_bytes().to_vec());
+    let mut bytes = request.system.as_bytes().to_vec();
     tools.write_to(&mut bytes);
-    prefix.update(&bytes);
-    let mut turns = messages(call, &mut prefix);
+    let (mut turns, prefix) = call.list(crc32fast::hash(&bytes), messages);
 
     // One cache breakpoint for what all sessions share, and one for this conversation so far.
     let mut system = text_block(request.system);
-    for last in system.iter_mut().chain(turns.0.last_mut().and_then(|(_, blocks)| blocks.last_mut())) {
+    for last in system.iter_mut().chain(turns.last_mut().and_then(Json::last_part)) {
         last.add("cache_control", object! { "type": "ephemeral" });
     }
     let body = object! {
@@ -43,17 +43,14 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
         "stream": true,
         "system": Json::unless_empty(system),
         "tools": tools,
-        "messages": turns.into_list("content"),
+        "messages": turns,
     };
     let request = call.post(client, call.url(Some("v1"), &["messages"]), "x-api-key", "", &body);
-    (
-        request.header("anthropic-version", "2023-06-01"),
-        Box::new(Events { prefix: prefix.finalize(), ..Events::default() }),
-    )
+    (request.header("anthropic-version", "2023-06-01"), Box::new(Events { prefix, ..Events::default() }))
 }
 
-fn messages<'a>(call: &Call<'a>, prefix: &mut Hasher) -> Turns<'a> {
-    let (mut turns, mut bytes) = (Turns::default(), Vec::new());
+fn messages<'a>(call: &Call, messages: &'a [Message], place: &mut Place) -> Vec<Json<'a>> {
+    let (mut turns, mut bytes, prefix) = (Turns::default(), Vec::new(), &mut place.checksum);
     let mut push = |prefix: &mut Hasher, role: &'static str, blocks: Vec<Json<'a>>| {
         bytes.clear();
         for block in &blocks {
@@ -63,7 +60,7 @@ fn messages<'a>(call: &Call<'a>, prefix: &mut Hasher) -> Turns<'a> {
         prefix.update(&bytes);
         turns.push(role, blocks);
     };
-    for (position, message) in call.request.messages.iter().enumerate() {
+    for (message, position) in messages.iter().zip(place.position..) {
         match message {
             Message::User { text, images } => {
                 let images = images.iter().map(|image| {
@@ -91,7 +88,7 @@ fn messages<'a>(call: &Call<'a>, prefix: &mut Hasher) -> Turns<'a> {
             }
         }
     }
-    turns
+    turns.into_list("content")
 }
 
 /// The API rejects a text block that is blank.

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{
     Call, Decoder, Draft, append, arguments_as_text, data_url,
     draft::parse_arguments,
+    encoding::Place,
     json::{Json, object},
     parse, text_of,
 };
@@ -22,12 +23,13 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
         let function = object! { "name": &tool.name, "description": &tool.description, "parameters": &tool.parameters };
         object! { "type": "function", "function": function }
     });
+    let system = object! { "role": "system", "content": call.request.system };
     let body = object! {
         "model": &call.model.name,
         "stream": true,
         "stream_options": object! { "include_usage": true },
         "tools": Json::unless_empty(tools),
-        "messages": messages(call),
+        "messages": Vec::from_iter([system].into_iter().chain(call.list(0, messages).0)),
     };
     (
         call.post(client, call.url(None, &["chat", "completions"]), "authorization", "Bearer ", &body),
@@ -35,9 +37,9 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
     )
 }
 
-fn messages<'a>(call: &Call<'a>) -> Vec<Json<'a>> {
-    let (mut messages, mut said) = (vec![object! { "role": "system", "content": call.request.system }], Vec::new());
-    for (position, message) in call.request.messages.iter().enumerate() {
+fn messages<'a>(call: &Call, given: &'a [Message], place: &mut Place) -> Vec<Json<'a>> {
+    let (mut messages, mut said) = (Vec::new(), Vec::new());
+    for (message, position) in given.iter().zip(place.position..) {
         match message {
             Message::User { text, images } => said.push((&**text, *images)),
             Message::Assistant { answer, outputs } => {

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Call, Decoder, Draft, append, arguments,
+    encoding::Place,
     json::{Json, Turns, object},
     parse, text_of,
 };
@@ -26,7 +27,7 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
     let body = object! {
         "systemInstruction": text_part(request.system).map(|part| object! { "parts": vec![part] }),
         "tools": declarations.map(|declarations| vec![object! { "functionDeclarations": declarations }]),
-        "contents": contents(call).into_list("parts"),
+        "contents": call.list(0, contents).0,
     };
     let name = call.model.name.trim_start_matches("models/");
     let mut url = call.url(Some("v1beta"), &["models", &format!("{name}:streamGenerateContent")]);
@@ -34,10 +35,10 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
     (call.post(client, url, "x-goog-api-key", "", &body), Box::new(Events::default()))
 }
 
-fn contents<'a>(call: &Call<'a>) -> Turns<'a> {
+fn contents<'a>(call: &Call, messages: &'a [Message], _: &mut Place) -> Vec<Json<'a>> {
     let mut contents = Turns::default();
     let mut follows_results = false;
-    for message in call.request.messages {
+    for message in messages {
         match message {
             Message::User { text, images } => {
                 let images = images.iter().map(|image| {
@@ -73,7 +74,7 @@ fn contents<'a>(call: &Call<'a>) -> Turns<'a> {
             }
         }
     }
-    contents
+    contents.into_list("parts")
 }
 
 fn neutral_parts(answer: &Answer) -> Vec<Json<'_>> {

@@ -1,12 +1,11 @@
 //! A request's JSON. It borrows the conversation, all of which goes out again with every call.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
-#[derive(Default, Serialize)]
-#[serde(untagged)]
+#[derive(Default)]
 pub(super) enum Json<'a> {
     /// An object leaves such a field out.
     #[default]
@@ -17,13 +16,22 @@ pub(super) enum Json<'a> {
     /// As it was given.
     Kept(&'a Value),
     List(Vec<Json<'a>>),
-    #[serde(serialize_with = "present_fields")]
     Object(Vec<(&'a str, Json<'a>)>),
+    /// One or more items of a list, with the commas between them.
+    Encoded(Arc<Vec<u8>>),
 }
 
-fn present_fields<S: Serializer>(fields: &[(&str, Json)], serializer: S) -> Result<S::Ok, S::Error> {
-    let present = fields.iter().filter(|(_, value)| !matches!(value, Json::Absent | Json::Kept(Value::Null)));
-    serializer.collect_map(present.map(|(name, value)| (name, value)))
+fn write_plain(value: &impl Serialize, bytes: &mut Vec<u8>) {
+    serde_json::to_writer(bytes, value).expect("its keys are strings");
+}
+
+fn write_each<T>(ends: &[u8; 2], items: impl Iterator<Item = T>, bytes: &mut Vec<u8>, write: impl Fn(T, &mut Vec<u8>)) {
+    bytes.push(ends[0]);
+    for (place, item) in items.enumerate() {
+        bytes.extend((place > 0).then_some(b','));
+        write(item, bytes);
+    }
+    bytes.push(ends[1]);
 }
 
 macro_rules! object {
@@ -66,8 +74,35 @@ impl<'a> Json<'a> {
         }
     }
 
+    /// Of a message that [`Turns`] has made.
+    pub fn last_part(&mut self) -> Option<&mut Self> {
+        let Self::Object(fields) = self else { return None };
+        if let (_, Self::List(parts)) = fields.last_mut()? { parts.last_mut() } else { None }
+    }
+
     pub fn write_to(&self, bytes: &mut Vec<u8>) {
-        serde_json::to_writer(bytes, self).expect("its keys are strings");
+        match self {
+            Self::Absent => write_plain(&(), bytes),
+            Self::Flag(flag) => write_plain(flag, bytes),
+            Self::Number(number) => write_plain(number, bytes),
+            Self::Text(text) => write_plain(text, bytes),
+            Self::Kept(value) => write_plain(value, bytes),
+            Self::List(items) => write_each(b"[]", items.iter(), bytes, Self::write_to),
+            Self::Object(fields) => {
+                let present =
+                    fields.iter().filter(|(_, value)| !matches!(value, Self::Absent | Self::Kept(Value::Null)));
+                write_each(b"{}", present, bytes, |(name, value), bytes| {
+                    write_plain(name, bytes);
+                    bytes.push(b':');
+                    value.write_to(bytes);
+                });
+            }
+            Self::Encoded(items) => {
+                // With room for what follows, so that the largest part is copied once.
+                bytes.reserve(items.len() + bytes.capacity());
+                bytes.extend_from_slice(items);
+            }
+        }
     }
 }
 

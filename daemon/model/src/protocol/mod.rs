@@ -6,20 +6,24 @@ mod anthropic;
 mod chat;
 mod counts;
 mod draft;
+mod encoding;
 mod gemini;
 mod json;
 mod responses;
 
 use std::{borrow::Cow, ops::ControlFlow};
 
-use reqwest::{Client, RequestBuilder};
+use reqwest::{Client, RequestBuilder, header::CONTENT_TYPE};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
 pub(crate) use self::draft::Draft;
+pub use self::encoding::Encoding;
 use self::json::Json;
 use crate::{Answer, Error, Image, Model, Request, ToolCall, conversation::Native};
+
+const USUAL_BODY_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Protocol {
@@ -78,7 +82,9 @@ impl Call<'_> {
 
     /// A POST that carries the key, if there is one, in `header`.
     fn post(&self, client: &Client, url: Url, header: &str, prefix: &str, body: &Json) -> RequestBuilder {
-        let request = client.post(url).json(body);
+        let mut bytes = Vec::with_capacity(USUAL_BODY_BYTES);
+        body.write_to(&mut bytes);
+        let request = client.post(url).header(CONTENT_TYPE, "application/json").body(bytes);
         match &self.model.key {
             Some(key) => request.header(header, format!("{prefix}{}", key.secret)),
             None => request,

@@ -11,6 +11,7 @@ use super::{
     chat::Counts,
     data_url,
     draft::parse_arguments,
+    encoding::Place,
     json::{Json, object},
     parse, text_of,
 };
@@ -35,14 +36,14 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
         "prompt_cache_key": request.cache_key,
         "instructions": request.system,
         "tools": Json::unless_empty(tools),
-        "input": input(call),
+        "input": call.list(0, input).0,
     };
     (call.post(client, call.url(None, &["responses"]), "authorization", "Bearer ", &body), Box::new(Events::default()))
 }
 
-fn input<'a>(call: &Call<'a>) -> Vec<Json<'a>> {
+fn input<'a>(call: &Call, messages: &'a [Message], place: &mut Place) -> Vec<Json<'a>> {
     let mut items = Vec::new();
-    for (position, message) in call.request.messages.iter().enumerate() {
+    for (message, position) in messages.iter().zip(place.position..) {
         match message {
             Message::User { text, images } => {
                 let images = images

@@ -64,7 +64,7 @@ impl<'a> Frame<'a> {
             let (events, tools) = (run.events(<[_]>::to_vec), run.offer(calls == 0).await);
             let (messages, cache_key) =
                 (&Conversation::of(&events).messages, &format!("{}-{}", run.setting().session, run.profile.agent.id));
-            let request = Request { system: &run.profile.system, tools: &tools, messages, cache_key };
+            let request = Request { system: &run.profile.system, tools: &tools, earlier: None, messages, cache_key };
             let asker = Asker { setting: self.setting(), route, purpose: Purpose::Answer };
             let (answer, stop) = asker.complete(&request, &Unheard).await.map_err(|error| error.to_string())?;
             let thought = if answer.tool_calls.is_empty() { String::new() } else { answer.text.clone() };

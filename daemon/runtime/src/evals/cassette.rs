@@ -100,7 +100,8 @@ pub(crate) fn model_request(request: &Request) -> Value {
             json!({"assistant": answer.text, "calls": calls.collect::<Value>()})
         }
     };
-    json!({"system": request.system, "tools": request.tools, "messages": request.messages.iter().map(message).collect::<Value>()})
+    let messages: Value = request.earlier_messages().iter().chain(request.messages).map(message).collect();
+    json!({"system": request.system, "tools": request.tools, "messages": messages})
 }
 
 /// What is wrong, with the lines that differ.

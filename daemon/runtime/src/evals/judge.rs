@@ -62,7 +62,8 @@ impl Judge<'_> {
         let said: String = said.map(|line| format!("{line}\n")).collect();
         let task = format!("{setup}The conversation:\n{said}\nThe assertion:\n{claim}");
         let messages = [roost_model::Message::User { text: task.into(), images: &[] }];
-        let request = Request { system: INSTRUCTIONS, tools: &[], messages: &messages, cache_key: "judge" };
+        let request =
+            Request { system: INSTRUCTIONS, tools: &[], earlier: None, messages: &messages, cache_key: "judge" };
 
         let (mount, timeline) = (self.mount, &Timeline::default());
         let version = &mount.version().await.map_err(|why| why.message)?;

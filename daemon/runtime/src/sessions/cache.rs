@@ -8,7 +8,8 @@ use std::{
 use super::Session;
 
 const KEPT_SESSIONS: usize = 64;
-/// The logs of the kept sessions may be this large together. The latest one is kept whatever its size.
+/// The logs of the kept sessions may be this large together; their encodings take up to as much again. The latest one is
+/// kept whatever its size.
 const KEPT_BYTES: u64 = 8 << 20;
 
 #[derive(Default)]
@@ -19,8 +20,12 @@ pub(super) struct Cache {
 }
 
 impl Cache {
+    pub fn get(&self, id: &str) -> Option<Arc<Session>> {
+        self.by_id.get(id)?.upgrade()
+    }
+
     pub fn get_or(&mut self, id: &str, make: impl FnOnce() -> Session) -> Arc<Session> {
-        if let Some(session) = self.by_id.get(id).and_then(Weak::upgrade) {
+        if let Some(session) = self.get(id) {
             return session;
         }
         if self.by_id.len() == self.by_id.capacity() {

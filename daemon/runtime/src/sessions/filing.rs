@@ -1,6 +1,6 @@
 //! Keeping the index and the ledger level with one session's log.
 //!
-//! A summary and its charges go into one commit, beside the log's own write. Either can fail, or be lost to a crash,
+//! A summary and its charges go into one commit, beside the log's line. Either can fail, or be lost to a crash,
 //! without the other. So the summary says how far the ledger has got: `booked` for a log that is ahead of it, and
 //! `copied` for one that is behind.
 
@@ -22,7 +22,7 @@ pub(super) struct Filing {
 impl Filing {
     /// Also brings `summary` up to the charges that only the log has.
     pub async fn of(store: &Store, summary: &mut Summary, events: &[Arc<Event>]) -> Result<Self> {
-        let mut filing = Self { summary: Some(summary.clone()), unbooked: Vec::new() };
+        let mut filing = Self::at(Some(summary.clone()));
         let missed = summary.booked.and_then(|booked| events.get(booked as usize..));
         let spans = || missed.into_iter().flatten().flat_map(|event| &event.spans);
         if spans().any(|span| span.charge().is_some()) {
@@ -36,10 +36,19 @@ impl Filing {
         Ok(filing)
     }
 
+    /// The writes that bring the index to `summary`, and book the charges.
+    pub fn batch(&self, summary: Option<&Summary>) -> Batch {
+        index::change(self.summary.as_ref(), summary).and(Entry::additions(&self.unbooked))
+    }
+
+    /// For when the store has taken those.
+    pub fn at(summary: Option<Summary>) -> Self {
+        Self { summary, unbooked: Vec::new() }
+    }
+
     pub async fn commit(&mut self, store: &Store, summary: Option<Summary>, more: Batch) -> Result<()> {
-        let change = index::change(self.summary.as_ref(), summary.as_ref());
-        store.commit(change.and(Entry::additions(&self.unbooked)).and(more)).await?;
-        *self = Self { summary, unbooked: Vec::new() };
+        store.commit(self.batch(summary.as_ref()).and(more)).await?;
+        *self = Self::at(summary);
         Ok(())
     }
 }

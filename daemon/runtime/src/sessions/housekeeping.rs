@@ -42,7 +42,8 @@ impl Sessions {
         let words: Arc<[_]> = words.iter().map(|word| word.to_lowercase()).collect();
         let mut hits = Vec::new();
         for mount in mounts {
-            let sessions = index::summaries(&self.store, Range::new(index::by_age(mount, scope)));
+            let newest = Range::new(index::by_age(mount, scope)).limit(4 * SEARCHED_TOGETHER);
+            let sessions = index::summaries(&self.store, newest);
             let groups = sessions.try_chunks(SEARCHED_TOGETHER).map_err(|unfinished| unfinished.1);
             let found = groups.map_ok(|group| self.search_in(group, words.clone()).map(Ok)).try_buffered(2);
             let found = found.map_ok(stream::iter).try_flatten();

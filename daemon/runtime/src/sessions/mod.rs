@@ -99,7 +99,11 @@ impl Sessions {
 
     /// The session with exactly this id, if it is one of the mount's and, when a scope is named, of that scope.
     pub async fn get(&self, id: &str, mount: &str, scope: Option<&str>) -> Result<Summary> {
-        let summary = index::get(&self.store, id).await?;
+        let in_memory = self.cache.lock().get(id);
+        let summary = match in_memory.and_then(|session| session.view(View::stored_summary)) {
+            Some(summary) => summary,
+            None => index::get(&self.store, id).await?,
+        };
         let is_visible = summary.mount == mount && scope.is_none_or(|scope| scope == summary.scope);
         is_visible.then_some(summary).ok_or_else(|| index::unknown(id))
     }

@@ -4,6 +4,7 @@ use std::{mem, sync::Arc};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use roost_model::Encoding;
 use roost_store::{Batch, Log, Store};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
@@ -21,6 +22,7 @@ use crate::{
 
 pub(crate) struct Session {
     pub id: String,
+    pub encoding: Encoding,
     store: Store,
     pub(super) view: Mutex<View>,
     pub(super) changed: watch::Sender<()>,
@@ -41,6 +43,11 @@ pub(crate) struct View {
 }
 
 impl View {
+    /// `None` until the session has been read, or first written.
+    pub(super) fn stored_summary(&self) -> Option<Summary> {
+        (!self.events.is_empty()).then(|| self.summary_of_log())
+    }
+
     /// A turn that is given up stays open in the index as it does in the log, so that the next start sees to it.
     fn summary_of_log(&self) -> Summary {
         let mut summary = self.summary.clone();
@@ -79,6 +86,7 @@ impl Session {
             store,
             view: Mutex::default(),
             changed: watch::Sender::new(()),
+            encoding: Encoding::default(),
             files: Arc::default(),
         }
     }
@@ -91,6 +99,7 @@ impl Session {
             store,
             view: Mutex::new(View { summary, ..View::default() }),
             changed: watch::Sender::new(()),
+            encoding: Encoding::default(),
             files: Arc::new(files.into()),
         }
     }
@@ -134,6 +143,7 @@ impl Session {
             return Err(Error::conflict(format!("session {} has a turn running", self.id)).hint(hint));
         }
         files.log = None;
+        self.encoding.forget();
         // The log goes first, so that a crash leaves no history that nothing names.
         self.store.delete_logs(&log_name(&summary)).await?;
         spend::book(&self.store, mem::take(&mut files.filing.unbooked)).await;
@@ -144,6 +154,10 @@ impl Session {
         files.filing.commit(&self.store, None, forgetting).await?;
         self.update(|view| *view = View { removed: true, ..View::default() });
         Ok(summary)
+    }
+
+    fn warn_of_lists(&self, why: impl std::fmt::Display) {
+        tracing::warn!("lists show session {} as it was: {why}", self.id);
     }
 
     /// The money is spent whether or not the store takes its charges, so they are offered until it does.
@@ -189,7 +203,7 @@ impl Writer {
         if !closing.is_empty() {
             self.record(closing).await.unwrap_or_else(|error| self.give_up_turn(&error));
         } else if is_outdated && let Err(error) = self.edit(|_| {}).await {
-            tracing::warn!("lists show session {} as it was: {error}", self.session.id);
+            self.session.warn_of_lists(error);
         }
         if !self.files.filing.unbooked.is_empty() {
             self.session.book_later();
@@ -278,18 +292,21 @@ impl Writer {
         let is_listed = !more.is_empty()
             || !filing.unbooked.is_empty()
             || events.iter().any(|event| matches!(event.kind, Kind::User(_) | Kind::TurnEnded(_)));
-        let indexing =
-            async { if is_listed { filing.commit(store, Some(summary.clone()), more).await } else { Ok(()) } };
+        let batch = if is_listed { filing.batch(Some(&summary)).and(more) } else { more };
+        let (appending, indexing) = store.append_and_commit(log, &events, batch).await;
+        if is_listed && indexing.is_ok() {
+            *filing = Filing::at(Some(summary.clone()));
+        }
         let is_copy = !summary.copied.is_empty();
-        match tokio::join!(log.append(&events), indexing) {
+        match (appending, indexing) {
             (Ok(()), Ok(())) => {}
             (_, Err(error)) if is_new => {
                 let _ = store.delete_logs(&log_name(&summary)).await;
                 // Nothing remembers this copy, so the next one brings its charges again.
                 filing.unbooked.retain(|_| !is_copy);
-                return Err(error);
+                return Err(error.into());
             }
-            (Ok(()), Err(error)) => tracing::warn!("lists show session {} as it was: {error}", session.id),
+            (Ok(()), Err(error)) => session.warn_of_lists(error),
             (Err(error), indexing) => {
                 if is_listed && indexing.is_ok() {
                     let before = (!is_new || is_copy).then(|| session.view(View::summary_of_log));
@@ -313,10 +330,13 @@ impl Writer {
 
     /// Changes what only the summary holds.
     pub async fn edit(&mut self, change: impl FnOnce(&mut Summary)) -> Result<()> {
-        let mut summary = self.session.view(|view| view.summary.clone());
+        let mut summary = self.session.view(View::summary_of_log);
         change(&mut summary);
         self.files.filing.commit(&self.session.store, Some(summary.clone()), Batch::new()).await?;
-        self.session.update(|view| view.summary = summary);
+        self.session.update(|view| {
+            summary.activity.state = view.summary.activity.state;
+            view.summary = summary;
+        });
         Ok(())
     }
 }

@@ -36,7 +36,10 @@ pub(super) async fn compact(
         };
         let messages = [Message::User { text: task.into(), images: &[] }];
         match asker
-            .complete(&Request { system: INSTRUCTIONS, tools: &[], messages: &messages, cache_key }, &Unheard)
+            .complete(
+                &Request { system: INSTRUCTIONS, tools: &[], earlier: None, messages: &messages, cache_key },
+                &Unheard,
+            )
             .await
         {
             Ok((answer, _)) if answer.text.trim().is_empty() => return Err("the model wrote no summary".into()),
@@ -58,10 +61,10 @@ pub(super) async fn compact(
 /// How many messages to summarise: those before the user's latest or, if there are none, the running turn as well.
 /// A call and its results are one message, so they stay together.
 fn covered(conversation: &Conversation) -> Option<usize> {
-    let Conversation { messages, placed, .. } = conversation;
+    let Conversation { messages, placed } = conversation;
     let latest = messages.iter().rposition(|message| matches!(message, Message::User { .. }))?;
     let before_latest = placed.partition_point(|seq| *seq < placed[latest]);
-    let summaries = usize::from(placed[0] == 0);
+    let summaries = usize::from(conversation.has_summary());
     [(before_latest, summaries), (messages.len(), latest + 1)]
         .into_iter()
         .find(|(count, kept)| count > kept)

@@ -2,9 +2,9 @@
 
 use std::{borrow::Cow, collections::VecDeque, sync::Arc};
 
-use roost_model::{Message, ToolOutput};
+use roost_model::{Earlier, Encoding, Message, ToolOutput};
 
-use crate::sessions::{Event, Kind, Reason, ToolResult};
+use crate::sessions::{Event, Kind, Reason, ToolResult, open_turn, waiting};
 
 /// A longer result spills: the model sees its start, and reads on from the log if it wants to.
 pub(crate) const SHOWN_CHARS: usize = 20_000;
@@ -15,8 +15,52 @@ pub(crate) struct Conversation<'a> {
     pub messages: Vec<Message<'a>>,
     /// For each message, the event by which the model had been given it. A summary comes first, with 0.
     pub placed: Vec<u64>,
-    /// The size of the context after the latest answer, if that is known and still holds.
-    pub tokens: Option<u64>,
+}
+
+/// The size of the context after the latest answer, if that is known and still holds.
+pub(super) fn context_tokens(events: &[Arc<Event>]) -> Option<u64> {
+    events.iter().rev().find_map(|event| match &event.kind {
+        Kind::Assistant { answer, .. } if !answer.is_blank() => Some(answer.usage.map(|usage| usage.total())),
+        Kind::Compacted { .. } => Some(None),
+        _ => None,
+    })?
+}
+
+/// The events before a seam.
+pub(super) struct Past<'a> {
+    events: &'a [Arc<Event>],
+    encoding: &'a Encoding,
+}
+
+impl Earlier for Past<'_> {
+    fn seam(&self) -> usize {
+        self.events.len()
+    }
+
+    fn since(&self, seam: usize) -> Option<Vec<Message<'_>>> {
+        let added = Conversation::of(&self.events[seam..]);
+        (seam == 0 || !added.has_summary()).then_some(added.messages)
+    }
+
+    fn encoding(&self) -> &Encoding {
+        self.encoding
+    }
+}
+
+/// Whether the event at `place` is a message that found the session at rest, after a plain answer.
+fn is_seam(events: &[Arc<Event>], place: usize) -> bool {
+    let before = &events[..place];
+    let is_answered = || {
+        before.iter().rev().find_map(|event| match &event.kind {
+            Kind::Assistant { answer, .. } => Some(!answer.is_blank() && answer.tool_calls.is_empty()),
+            Kind::TurnEnded(_) | Kind::FollowedUp { .. } => None,
+            _ => Some(false),
+        })
+    };
+    matches!(&events[place].kind, Kind::User(message) if !message.text.trim().is_empty())
+        && is_answered() == Some(true)
+        && open_turn(before).is_none()
+        && waiting(before).next().is_none()
 }
 
 impl<'a> Conversation<'a> {
@@ -36,7 +80,6 @@ impl<'a> Conversation<'a> {
                     let outputs =
                         answer.tool_calls.iter().map(|_| ToolOutput { ok: false, text: String::new() }).collect();
                     conversation.push(event.seq, Message::Assistant { answer, outputs });
-                    conversation.tokens = answer.usage.map(|usage| usage.total());
                 }
                 Kind::ToolResult(result) => {
                     // A call that waited for approval may end after a later one.
@@ -56,6 +99,17 @@ impl<'a> Conversation<'a> {
         conversation
     }
 
+    /// What follows the latest seam, and what came before it. A summary stands for all that is before a seam.
+    pub(super) fn latest_of(events: &'a [Arc<Event>], encoding: &'a Encoding) -> (Option<Past<'a>>, Self) {
+        let seam = (0..events.len()).rfind(|place| is_seam(events, *place));
+        let latest = Self::of(&events[seam.unwrap_or(0)..]);
+        (seam.filter(|_| !latest.has_summary()).map(|seam| Past { events: &events[..seam], encoding }), latest)
+    }
+
+    pub fn has_summary(&self) -> bool {
+        self.placed.first() == Some(&0)
+    }
+
     fn push(&mut self, placed: u64, message: Message<'a>) {
         self.messages.push(message);
         self.placed.push(placed);
@@ -66,7 +120,6 @@ impl<'a> Conversation<'a> {
         let text = format!("This summary stands for the conversation so far. Carry on from it.\n\n{summary}");
         self.messages.splice(..covered, [Message::User { text: text.into(), images: &[] }]);
         self.placed.splice(..covered, [0]);
-        self.tokens = None;
     }
 
     /// An image that a provider refuses would fail every later turn too.
@@ -126,6 +179,45 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_stretches_between_seams_add_up_to_the_conversation(turns in prop::collection::vec(0..6u8, 1..12)) {
+            let (encoding, mut events, mut kept, mut seam) = (Encoding::default(), Vec::new(), Vec::new(), 0);
+            let texts = |messages: Vec<Message>| Vec::from_iter(messages.iter().map(|message| match message {
+                Message::User { text, .. } => text.to_string(),
+                Message::Assistant { answer, .. } => answer.text.clone(),
+            }));
+            let add = |events: &mut Vec<_>, kind| {
+                events.push(Arc::new(Event::new(events.len() as u64 + 1, jiff::Timestamp::UNIX_EPOCH, kind)));
+            };
+            for (way, number) in turns.into_iter().zip(0..) {
+                let user = |queued| Kind::User(UserMessage { text: format!("ask {number}"), queued, ..UserMessage::default() });
+                add(&mut events, user(false));
+                let through = events.len() as u64;
+                add(&mut events, Kind::TurnStarted { agent: String::new(), through });
+                match way {
+                    0 => add(&mut events, Kind::Compacted { summary: format!("{number}"), covers: through - 1, usage: None }),
+                    1 => add(&mut events, user(true)),
+                    _ => {}
+                }
+                let (past, latest) = Conversation::latest_of(&events, &encoding);
+                let mut sent = Vec::new();
+                if let Some(past) = past {
+                    match past.since(seam) {
+                        Some(added) => kept.extend(texts(added)),
+                        None => kept = texts(past.since(0).unwrap()),
+                    }
+                    (seam, sent) = (past.seam(), kept.clone());
+                }
+                sent.extend(texts(latest.messages));
+                prop_assert_eq!(sent, texts(Conversation::of(&events).messages));
+                if way != 2 {
+                    let answer = Answer::of_no_model(format!("answer {number}"), Vec::new());
+                    add(&mut events, Kind::Assistant { answer, partial: false, looks: Default::default() });
+                }
+                add(&mut events, Kind::TurnEnded(Ending::COMPLETED));
+            }
+        }
 
         #[test]
         fn a_log_that_is_cut_anywhere_closes_into_a_history_that_providers_accept(

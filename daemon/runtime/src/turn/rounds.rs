@@ -1,9 +1,13 @@
 //! One turn: asking the model and running its tools, round by round, until it has answered.
 
 use roost_bundle::Point;
-use roost_model::{Answer, ErrorKind, Progress, Request, Route, Stop, ToolSpec};
+use roost_model::{Answer, Earlier, ErrorKind, Progress, Request, Route, Stop, ToolSpec};
 
-use super::{Turn, compaction::compact, conversation::Conversation};
+use super::{
+    Turn,
+    compaction::compact,
+    conversation::{Conversation, context_tokens},
+};
 use crate::{
     Error, Level,
     agent::{Role, Run, ends_turn},
@@ -171,16 +175,13 @@ impl Asking<'_> {
         let mut compactions = 0;
         loop {
             let events = self.turn.session.view(|view| view.events.clone());
-            let conversation = Conversation::of(&events);
-            let fill = conversation.tokens.zip(self.route.context_tokens);
+            let fill = context_tokens(&events).zip(self.route.context_tokens);
             let mut overflow = None;
             if compactions > 0 || fill.is_none_or(|(used, size)| used < size.saturating_mul(FULL_PERCENT) / 100) {
-                let cache_key = &self.turn.session.id;
-                let request = Request { system, tools, messages: &conversation.messages, cache_key };
-                self.turn.log(
-                    Level::Debug,
-                    format_args!("asking {} with {} messages", self.route.first(), request.messages.len()),
-                );
+                let (past, latest) = Conversation::latest_of(&events, &self.turn.session.encoding);
+                let (earlier, cache_key) = (past.as_ref().map(|past| past as &dyn Earlier), &self.turn.session.id);
+                let request = Request { system, tools, earlier, messages: &latest.messages, cache_key };
+                self.turn.log(Level::Debug, format_args!("asking {}", self.route.first()));
                 match self.turn.unless_cancelled(self.asker(Purpose::Answer).complete(&request, self)).await? {
                     Ok(answer) => return Ok(answer),
                     Err(error)
@@ -196,6 +197,7 @@ impl Asking<'_> {
             }
             compactions += 1;
             self.starting_over("the context is full; summarising the older messages".into()).await;
+            let conversation = Conversation::of(&events);
             match (
                 self.turn
                     .unless_cancelled(compact(self.asker(Purpose::Summary), &conversation, &self.turn.session.id))

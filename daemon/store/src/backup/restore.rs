@@ -52,14 +52,14 @@ fn unpack(reader: Reader, dir: &Path) -> Result<(Store, Option<Vec<u8>>)> {
                 let is_large = value.as_ref().is_some_and(|value| value.len() > 64 << 10);
                 writes.insert(key, value);
                 if is_large || writes.len() == WRITES_AT_ONCE {
-                    records.write(&std::mem::take(&mut writes))?;
+                    records.write(&std::mem::take(&mut writes), &[])?;
                     records.tidy(false);
                 }
             }
         }
         Ok(())
     })?;
-    records.write(&writes)?;
+    records.write(&writes, &[])?;
     for entry in walkdir::WalkDir::new(dir).into_iter().flatten() {
         files::if_found(File::open(entry.path()))?.map(|file| file.sync_all()).transpose()?;
     }
