@@ -50,11 +50,22 @@ impl Output {
 
     /// Prints one of a series. In JSON it takes one line.
     pub fn item(self, value: &impl Serialize, human: impl FnOnce() -> String) -> Result {
-        match self.0 {
-            Format::Human => Some(human()).filter(|text| !text.is_empty()).map_or(Ok(()), |text| line(&text)),
-            Format::Json => line(&serde_json::to_string(value).cannot("write JSON")?),
-            Format::Toon => line(&toon_format::encode_default(value).cannot("write TOON")?),
-        }
+        Stream::Out.write(&self.line_of(value, human)?)
+    }
+
+    /// Prints several of a series, in one write.
+    pub fn items<T: Serialize>(self, values: &[T], human: impl Fn(&T) -> String) -> Result {
+        let lines = values.iter().map(|value| self.line_of(value, || human(value)));
+        Stream::Out.write(&lines.collect::<Result<String>>()?)
+    }
+
+    fn line_of(self, value: &impl Serialize, human: impl FnOnce() -> String) -> Result<String> {
+        let text = match self.0 {
+            Format::Human => human(),
+            Format::Json => serde_json::to_string(value).cannot("write JSON")?,
+            Format::Toon => toon_format::encode_default(value).cannot("write TOON")?,
+        };
+        Ok(if text.is_empty() && self.is_human() { text } else { text + "\n" })
     }
 
     /// Prints a list as a table or, if it is empty, says so on stderr.

@@ -47,3 +47,15 @@ fn any_attached_terminal_answers() {
     first.wait_for("echo: 14");
     assert_has(format!("{:?}", world.model.last().parts), "it was earned");
 }
+
+#[test]
+#[ignore = "needs tmux: run `make test-peers`"]
+fn a_terminal_is_shown_the_end_of_a_long_session_and_a_pipe_all_of_it() {
+    let (world, _) = World::mounted();
+    world.ok("chat first");
+    (2..=21).for_each(|number| _ = world.ok(&format!("chat -c number-{number}")));
+    let screen = Terminal::open(&world, "sessions show").wait_for("exit 0").screen();
+    assert_has(&screen, "These are your latest 20 messages; -n shows more.");
+    assert!(screen.contains("> number-2\n") && !screen.contains("> first"), "{screen}");
+    assert_has(world.ok("sessions show"), "> first");
+}

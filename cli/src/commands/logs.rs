@@ -1,5 +1,6 @@
 //! `roost logs`.
 
+use futures_util::{StreamExt, TryStreamExt};
 use roost_proto::{Level, LogLine, LogsRequest};
 
 use crate::{
@@ -8,6 +9,8 @@ use crate::{
     error::{Error, Result},
     output::{self, Output, Paint, Stream},
 };
+
+const LINES_AT_ONCE: usize = 1024;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -56,10 +59,12 @@ pub async fn show(out: Output, mut daemon: Daemon, mut request: LogsRequest) -> 
 }
 
 pub async fn print_lines(out: Output, daemon: &Daemon, request: &mut LogsRequest) -> Result {
-    let mut lines = daemon.mounts().logs(request.clone()).await?.into_inner();
-    while let Some(line) = lines.message().await? {
-        request.after = line.at;
-        out.item(&line, || human(&line))?;
+    let mut batches = daemon.mounts().logs(request.clone()).await?.into_inner().try_ready_chunks(LINES_AT_ONCE);
+    while let Some(batch) = batches.next().await {
+        let (lines, failure) = batch.map_or_else(|broken| (broken.0, Some(broken.1)), |lines| (lines, None));
+        request.after = lines.last().map_or(request.after, |line| line.at);
+        out.items(&lines, human)?;
+        failure.map_or(Ok(()), Err)?;
     }
     Ok(())
 }

@@ -14,6 +14,9 @@ use crate::{
     output::{self, Output},
 };
 
+/// How many of the user's messages `show` begins with on a terminal.
+const PAGE: u32 = 20;
+
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -32,7 +35,7 @@ pub enum Command {
     Show {
         #[command(flatten)]
         which: WhichSession,
-        /// Only this many of your latest messages, and what followed them
+        /// Only this many of your latest messages, and what followed them [default: 20 on a terminal, else all]
         #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
         last: Option<u32>,
     },
@@ -144,11 +147,15 @@ pub async fn run(out: Output, command: Command) -> Result {
             )
         }
         Command::Show { which, last } => {
-            let (session, updates) = read(&daemon, which, last).await?;
+            let page = (last.is_none() && out.is_human() && output::Stream::Out.is_terminal()).then_some(PAGE);
+            let (session, updates) = read(&daemon, which, last.or(page)).await?;
             if !out.is_human() {
                 return out.result(&Record::of(session, updates), String::new);
             }
             output::note(describe(&session));
+            if page.is_some() && updates.first().is_some_and(|update| update.seq > Some(1)) {
+                output::note(format_args!("These are your latest {PAGE} messages; -n shows more."));
+            }
             output::Stream::Out.write(&Transcript::text_of(&updates)?)
         }
         Command::Export { which, as_eval } => match read(&daemon, which, None).await? {
@@ -159,7 +166,7 @@ pub async fn run(out: Output, command: Command) -> Result {
             (session, updates) if out.is_human() => {
                 output::line(&output::Stream::Out.guard(&markdown(&session, &updates)))
             }
-            (_, updates) => updates.iter().try_for_each(|update| out.item(update, String::new)),
+            (_, updates) => out.items(&updates, |_| String::new()),
         },
         Command::Cancel(which) => {
             let outcome = sessions.cancel(SessionRef::from(which)).await?.into_inner();
