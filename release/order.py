@@ -8,6 +8,7 @@ same either way. `make release` gives it to rustc, after building `roost`.
 """
 
 import json
+import platform
 import re
 import subprocess
 import sys
@@ -108,13 +109,20 @@ class Trial:
         threading.Thread(target=model.serve_forever, daemon=True).start()
         self.roost("init agent")
         mount = f"dev agent -d --port 0 --model m --base-url http://127.0.0.1:{model.server_port}/v1"
-        mounting = self.functions_of(lambda: self.roost(mount))
+        # With a turn, so that the next daemon's upkeep has one to look at.
+        mounting = self.functions_of(lambda: (self.roost(mount), self.roost("chat Hi")))
         return list(dict.fromkeys(self.functions_of(self.converse) + mounting))
 
 
 def link(*arguments: str) -> None:
     if status := subprocess.call(["cc", *arguments]):
         sys.exit(status)
+
+
+def packing() -> list[str]:
+    """Packed, the relocations take a fiftieth of their 2 MB. An older loader would ignore them."""
+    glibc = tuple(int(part) for part in platform.libc_ver()[1].split("."))
+    return ["-Wl,-z,pack-relative-relocs"] if glibc >= (2, 36) else []
 
 
 def main(arguments: list[str]) -> None:
@@ -130,7 +138,7 @@ def main(arguments: list[str]) -> None:
         ordering = (
             f"-Wl,--symbol-ordering-file={work / 'order'},--no-warn-symbol-ordering"
         )
-        link(*arguments, ordering)
+        link(*arguments, ordering, *packing())
 
 
 if __name__ == "__main__":
