@@ -46,7 +46,8 @@ pub fn fill(roost: &Roost, model: &MockModel, size: &Size) -> Result<Home> {
     upstream.state().tools = (0..size.tools_each).map(tool).collect();
     upstream.state().is_instant = true;
     for number in 0..size.integrations {
-        install(roost, &format!("up-{number}"), &["--mcp", &format!("{}/mcp", upstream.url)])?;
+        // So that the daemon comes to rest without a wait of ten minutes.
+        install(roost, &format!("up-{number}"), &["--mcp", &format!("{}/mcp", upstream.url), "--idle-timeout", "1m"])?;
     }
     let (key, url) =
         (as_owner(roost, "keys create bench")?.trim().to_owned(), roost.console()? + "/api/tools/up-0/call");

@@ -16,9 +16,12 @@ use crate::{
 };
 
 const RUNS: usize = 51;
-/// Longer than idle threads and connections are kept.
-const SETTLING: Duration = Duration::from_secs(100);
+/// Longer than idle threads and connections are kept. A pool looks every 90 s for those that have been idle that long.
+const SETTLING: Duration = Duration::from_secs(200);
 const REST: Duration = Duration::from_secs(30);
+
+/// Into a pipe it prints everything, and the target is for a first page. That of a terminal is `--last 20`.
+const UNPAGED: &str = "sessions show ID";
 
 /// Each with a part of its answer. `ID` is the longest session.
 const COMMANDS: [(&str, &str); 28] = [
@@ -28,8 +31,8 @@ const COMMANDS: [(&str, &str); 28] = [
     ("env list --mount agent --json", "["),
     ("model show --json", "{"),
     ("sessions list --mount agent", "ping"),
-    ("sessions show ID", "pong"),
-    ("sessions show ID --last 10", "pong"),
+    (UNPAGED, "pong"),
+    ("sessions show ID --last 20", "pong"),
     ("sessions search ping --mount agent", "ping"),
     ("traces --mount agent", "ping"),
     ("traces show --mount agent", "openai/m"),
@@ -78,7 +81,8 @@ fn reads(roost: &Roost, model: &MockModel, home: &Home, which: &str) -> Result<V
         let read = &mut || check(&output(&mut command)?, wanted);
         let [own, empty] = interleaved_times(RUNS, [read, &mut || floors::process(roost)])?;
         let row = Row::new(format!("{which}: `{}`, ms", words.split(" --mount").next().unwrap_or_default()), own);
-        Ok(row.floor(empty * floors::MINIMAL_CLIENT, "a minimal client").target(Target::Plus(1.0)))
+        let row = row.floor(empty * floors::MINIMAL_CLIENT, "a minimal client");
+        Ok(if words == UNPAGED { row } else { row.target(Target::Plus(1.0)) })
     };
     let route = |(path, wanted): (&str, &str)| {
         let url = path.strip_prefix(':').map_or(format!("{}{path}", roost.url), |path| format!("{console}{path}"));
