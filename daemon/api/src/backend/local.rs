@@ -11,7 +11,7 @@ use roost_gateway::{
 };
 use roost_proto::{Decision, Installed, Integration};
 
-use super::{Found, Match};
+use super::{Found, Searched};
 use crate::wire::{name_of, zoneless};
 
 pub(super) fn integrations(gateway: &Gateway) -> Vec<Integration> {
@@ -72,15 +72,15 @@ pub(super) async fn tools(gateway: &Gateway, only: Option<&str>, words: &[String
     };
     let mut found = Found::default();
     for (listed, installation) in join_all(installations.iter().map(list)).await.into_iter().zip(&installations) {
-        let (id, policy) = (&installation.listing.id, installation.policy());
+        let id = &installation.listing.id;
         match listed {
             Ok(list) => {
                 found.problems.extend(installation.problem());
                 found
                     .problems
                     .extend(list.warnings.iter().filter(|_| only.is_some()).map(|warning| format!("{id}: {warning}")));
-                let wanted = list.tools.iter().filter_map(|tool| Match::of(id, tool, words, || policy.mode(tool)));
-                found.integrations.push((id.as_str().into(), wanted.collect()));
+                let modes = installation.modes(&list);
+                found.integrations.push(Searched::new(id, list, modes, words));
             }
             Err(failure) if only.is_some() => return Err(failure),
             Err(failure) => found.problems.push(failure.to_string()),

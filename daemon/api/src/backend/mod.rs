@@ -5,7 +5,11 @@ mod remote;
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
-use roost_gateway::{Call, Caller, Failure, Gateway, Result, Target, integrations::ToolDef, policy::Mode};
+use roost_gateway::{
+    Call, Caller, Failure, Gateway, Result, Target,
+    integrations::{ToolDef, ToolList},
+    policy::Mode,
+};
 use roost_proto::{Decision, Effect, Installed, Integration, ToolOutline, ToolPage};
 use serde_json::Value;
 
@@ -22,24 +26,25 @@ pub enum Backend {
     Remote(Remote),
 }
 
-struct Match {
-    tool: Arc<ToolDef>,
-    mode: Mode,
-    /// Zero unless words were searched for.
-    score: usize,
+/// One integration's tools.
+struct Searched {
+    id: Arc<str>,
+    list: Arc<ToolList>,
+    modes: Arc<[Mode]>,
+    /// `None` for a tool that does not match, and zero unless words were searched for.
+    scores: Vec<Option<usize>>,
 }
 
-impl Match {
-    fn of(integration: &str, tool: &Arc<ToolDef>, words: &[String], mode: impl FnOnce() -> Mode) -> Option<Self> {
-        let score = if words.is_empty() { 0 } else { tool.score(integration, words)? };
-        Some(Self { tool: tool.clone(), mode: mode(), score })
+impl Searched {
+    fn new(id: &str, list: Arc<ToolList>, modes: Arc<[Mode]>, words: &[String]) -> Self {
+        Self { id: id.into(), scores: list.scores(id, words), list, modes }
     }
 }
 
 /// The tools of some integrations, and what is wrong with them.
 #[derive(Default)]
 pub struct Found {
-    integrations: Vec<(Arc<str>, Vec<Match>)>,
+    integrations: Vec<Searched>,
     pub problems: Vec<String>,
 }
 
@@ -140,8 +145,10 @@ pub fn described(tool: &ToolDef, mode: Mode) -> Value {
 
 impl Found {
     fn matches(&self) -> impl Iterator<Item = (usize, (&Arc<str>, &ToolDef, Mode))> {
-        let each = self.integrations.iter().flat_map(|(id, all)| all.iter().map(move |found| (id, found)));
-        each.map(|(id, found)| (found.score, (id, &*found.tool, found.mode)))
+        self.integrations.iter().flat_map(|Searched { id, list, modes, scores }| {
+            let each = list.tools.iter().zip(modes.iter()).zip(scores);
+            each.filter_map(move |((tool, mode), score)| Some(((*score)?, (id, &**tool, *mode))))
+        })
     }
 
     pub fn each(&self) -> impl Iterator<Item = (&Arc<str>, &ToolDef, Mode)> {

@@ -1,16 +1,21 @@
 //! Another roost, or an AgentPort server, through its REST API.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use reqwest::{Client, Method, StatusCode};
-use roost_gateway::{Failure, Result, integrations::ToolDef, policy::Mode, rest::Answer};
+use roost_gateway::{
+    Failure, Result,
+    integrations::{ToolDef, ToolList},
+    policy::Mode,
+    rest::Answer,
+};
 use roost_model::network::Network;
 use roost_proto::{Decision, Installed, Integration};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Found, Match};
+use super::{Found, Searched};
 
 /// Longer than a server holds a wait for a decision.
 const DEADLINE: Duration = Duration::from_secs(600);
@@ -183,19 +188,17 @@ impl Remote {
 
     pub(super) async fn tools(&self, only: Option<&str>, words: &[String]) -> Result<Found> {
         let mut found = Found::default();
-        for tool in self.get::<Vec<Tool>>(&["tools"].into_iter().chain(only).collect::<Vec<_>>()).await? {
-            let id = tool.integration_id.as_deref().or(only).unwrap_or_default();
-            let mode = || tool.execution_mode.unwrap_or(Mode::Ask);
-            let entry = Match::of(id, &Arc::new(ToolDef::foreign(tool.spec)), words, mode);
-            match found.integrations.last_mut().filter(|(last, _)| &**last == id) {
-                Some((_, tools)) => tools.extend(entry),
-                None => found.integrations.push((id.into(), Vec::from_iter(entry))),
-            }
+        let all: Vec<Tool> = self.get(&["tools"].into_iter().chain(only).collect::<Vec<_>>()).await?;
+        for tools in all.chunk_by(|a, b| a.integration_id == b.integration_id) {
+            let id = tools[0].integration_id.as_deref().or(only).unwrap_or_default();
+            let list = ToolList::foreign(tools.iter().map(|tool| tool.spec.clone()));
+            let modes = tools.iter().map(|tool| tool.execution_mode.unwrap_or(Mode::Ask)).collect();
+            found.integrations.push(Searched::new(id, list.into(), modes, words));
         }
         // AgentPort leaves a failing integration out without a word, and says why only when asked for that one.
         for install in if only.is_none() { self.get::<Vec<Install>>(&["installed"]).await? } else { Vec::new() } {
             let id = &install.integration_id;
-            if found.integrations.iter().all(|(listed, _)| **listed != **id) {
+            if found.integrations.iter().all(|listed| *listed.id != **id) {
                 found.problems.extend(
                     self.get::<Value>(&["tools", id])
                         .await

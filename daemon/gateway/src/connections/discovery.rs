@@ -97,16 +97,13 @@ impl Connection {
             .filter(|word| !word.is_empty())
             .map(|word| word.to_lowercase())
             .collect();
-        let stems: Vec<_> = words
-            .iter()
-            .map(|word| [word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word).to_owned()])
-            .collect();
-        let weigh = |tool: &ToolDef, stem: &[String; 1]| tool.score("", stem).map(|score| score * stem[0].len().min(5));
-        let mut scored: Vec<_> = list
-            .tools
-            .iter()
-            .map(|tool| (stems.iter().filter_map(|stem| weigh(tool, stem)).sum::<usize>(), tool))
-            .collect();
+        let mut scored: Vec<_> = list.tools.iter().map(|tool| (0, tool)).collect();
+        for word in &words {
+            let stem = word.strip_suffix('s').filter(|stem| stem.len() > 2).unwrap_or(word);
+            for ((score, _), weight) in scored.iter_mut().zip(list.weights(stem)) {
+                *score += weight * stem.len().min(5);
+            }
+        }
         scored.retain(|(score, _)| *score > 0 || words.is_empty());
         scored.sort_by_key(|(score, tool)| (Reverse(*score), tool.name().len()));
         Ok((scored.into_iter().take(MOST_FOUND).map(|(_, tool)| tool.clone()).collect(), list.tools.len()))

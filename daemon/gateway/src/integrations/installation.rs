@@ -1,6 +1,9 @@
 //! One installed integration: reaching it, knowing its tools, and running one.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use parking_lot::{Mutex, RwLock};
 use roost_store::unblock;
@@ -16,7 +19,7 @@ use super::{
 use crate::{
     Arguments, Failure, Result, detached,
     mcp::{Connector, Link},
-    policy::Policy,
+    policy::{Mode, Policy},
     rest::Answer,
 };
 
@@ -36,9 +39,17 @@ pub struct Installation {
     pub(super) challenge: Mutex<Option<String>>,
     /// `None` until it is first needed.
     tools: RwLock<Option<Arc<ToolList>>>,
+    /// What was last worked out from the tools and the policy.
+    modes: Mutex<Option<Modes>>,
     /// Why it could not be reached the last time.
     problem: Mutex<Option<String>>,
     connector: Connector,
+}
+
+struct Modes {
+    tools: Weak<ToolList>,
+    policy: Weak<Policy>,
+    each: Arc<[Mode]>,
 }
 
 /// A way to the server that is ready for a call.
@@ -66,6 +77,7 @@ impl Installation {
             closed: CancellationToken::new(),
             challenge: Mutex::default(),
             tools: RwLock::default(),
+            modes: Mutex::default(),
             problem: Mutex::default(),
             connector: Connector::default(),
         })
@@ -92,6 +104,20 @@ impl Installation {
 
     pub fn policy(&self) -> Arc<Policy> {
         self.policy.read().clone()
+    }
+
+    /// The mode of each of the tools, for lists. A call is decided afresh.
+    pub fn modes(&self, tools: &Arc<ToolList>) -> Arc<[Mode]> {
+        let (policy, mut known) = (self.policy(), self.modes.lock());
+        known.take_if(|known| {
+            known.tools.as_ptr() != Arc::as_ptr(tools) || known.policy.as_ptr() != Arc::as_ptr(&policy)
+        });
+        let modes = known.get_or_insert_with(|| Modes {
+            each: tools.tools.iter().map(|tool| policy.mode(tool)).collect(),
+            tools: Arc::downgrade(tools),
+            policy: Arc::downgrade(&policy),
+        });
+        modes.each.clone()
     }
 
     pub fn problem(&self) -> Option<String> {

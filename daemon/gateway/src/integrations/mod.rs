@@ -7,6 +7,7 @@ mod installation;
 mod logins;
 mod rules;
 mod tools;
+mod wording;
 
 use std::{collections::BTreeMap, sync::Arc};
 

@@ -6,6 +6,7 @@ use jsonschema::Validator;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::wording::{IN_NAME, Wording};
 use crate::{Failure, Result, digest_of, openapi::Operation};
 
 pub(crate) const MAX_TOOLS: usize = 20_000;
@@ -22,20 +23,17 @@ pub struct ToolDef {
     pub(crate) operation: Option<Operation>,
     #[serde(skip)]
     validator: OnceLock<std::result::Result<Validator, String>>,
-    /// The name and the description, in lower case.
-    #[serde(skip)]
-    words: OnceLock<(String, String)>,
 }
 
 impl ToolDef {
     pub(crate) fn new(spec: rmcp::model::Tool, operation: Option<Operation>) -> Self {
         let digest = digest_of(json!([spec.name, spec.description, spec.input_schema, spec.annotations, operation]));
-        Self { spec, digest, operation, validator: OnceLock::new(), words: OnceLock::new() }
+        Self { spec, digest, operation, validator: OnceLock::new() }
     }
 
     /// A tool of another gateway.
-    pub fn foreign(spec: rmcp::model::Tool) -> Self {
-        Self { spec, digest: String::new(), operation: None, validator: OnceLock::new(), words: OnceLock::new() }
+    pub(super) fn foreign(spec: rmcp::model::Tool) -> Self {
+        Self { spec, digest: String::new(), operation: None, validator: OnceLock::new() }
     }
 
     pub fn unknown(integration: &str, name: &str) -> Failure {
@@ -52,16 +50,6 @@ impl ToolDef {
 
     pub fn is_read_only(&self) -> bool {
         self.spec.annotations.as_ref().is_some_and(|hints| hints.read_only_hint == Some(true))
-    }
-
-    /// How well lower-case words describe the tool, if each is in its integration's id, its name or its description.
-    pub fn score(&self, integration: &str, wanted: &[String]) -> Option<usize> {
-        let (name, description) =
-            self.words.get_or_init(|| (self.name().to_lowercase(), self.description().to_lowercase()));
-        let weigh = |word: &String| {
-            [(name.as_str(), 2), (integration, 2), (description, 1)].into_iter().find(|(text, _)| text.contains(word))
-        };
-        wanted.iter().map(|word| Some(weigh(word)?.1)).sum()
     }
 
     fn compile(&self) -> std::result::Result<Validator, String> {
@@ -127,6 +115,8 @@ pub struct ToolList {
     pub tools: Vec<Arc<ToolDef>>,
     /// What was left out, and why.
     pub warnings: Vec<String>,
+    #[serde(skip)]
+    wording: OnceLock<Wording>,
 }
 
 impl ToolList {
@@ -153,6 +143,28 @@ impl ToolList {
             }
         }
         list
+    }
+
+    /// Those of another gateway, in its order. They are only to be searched.
+    pub fn foreign(specs: impl Iterator<Item = rmcp::model::Tool>) -> Self {
+        Self { tools: specs.map(|spec| ToolDef::foreign(spec).into()).collect(), ..Self::default() }
+    }
+
+    /// How well a lower-case word describes each tool.
+    pub(crate) fn weights(&self, word: &str) -> impl Iterator<Item = usize> {
+        self.wording.get_or_init(|| Wording::of(&self.tools)).weights(word)
+    }
+
+    /// The sum of those for each tool, if every word is in its integration's id, its name or its description.
+    pub fn scores(&self, integration: &str, words: &[String]) -> Vec<Option<usize>> {
+        let mut scores = vec![Some(0); self.tools.len()];
+        for word in words {
+            let least = if integration.contains(word) { IN_NAME } else { 0 };
+            for (score, weight) in scores.iter_mut().zip(self.weights(word).map(|weight| weight.max(least))) {
+                *score = score.filter(|_| weight > 0).map(|score| score + weight);
+            }
+        }
+        scores
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<ToolDef>> {
