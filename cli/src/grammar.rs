@@ -1,6 +1,6 @@
 //! The commands, and the first page of help.
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 
 use crate::{
     chat,
@@ -76,15 +76,13 @@ pub enum Command {
     /// Print the Litestream config that replicates OpenCode's sessions
     LitestreamConfig(run::ConfigArgs),
     /// Choose the model for mounts that name none
-    #[command(subcommand)]
-    Model(model::Command),
+    Model(Group<model::Command>),
     /// Send a message and print the answer, or open a prompt
     Chat(chat::ChatArgs),
     /// Replay a session, follow it, and type into it
     Attach(chat::AttachArgs),
     /// List, read, fork and delete conversations
-    #[command(subcommand)]
-    Sessions(sessions::Command),
+    Sessions(Group<sessions::Command>),
     /// Read the rows of an agent's stores
     Stores(stores::Args),
     /// List an agent's unattended runs, or start one
@@ -92,8 +90,7 @@ pub enum Command {
     /// Declare an agent's outside services, and log in to them
     Connections(connections::Args),
     /// Index an agent's reference knowledge
-    #[command(subcommand)]
-    Corpus(corpus::Command),
+    Corpus(Group<corpus::Command>),
     /// Run an agent's evals on data that is thrown away; exits 1 if any fails, or none runs
     Eval(Box<eval::Args>),
     /// List the latest turns, or draw one as a tree of its calls
@@ -119,8 +116,7 @@ pub enum Command {
     /// List and change a mount's saved variables
     Env(env::Args),
     /// Start, stop and ask after the daemon
-    #[command(subcommand)]
-    Daemon(daemon::Command),
+    Daemon(Group<daemon::Command>),
     /// Check the store, the disk, the backups and what is running; exits 1 if something is wrong
     Doctor,
     /// Copy all of roost's data to a file, while the daemon works
@@ -130,25 +126,19 @@ pub enum Command {
     /// Open the console in a browser
     Console(daemon::Console),
     /// Install and remove the servers and APIs that tools come from
-    #[command(subcommand)]
-    Integrations(gateway::integrations::Command),
+    Integrations(Group<gateway::integrations::Command>),
     /// Find and call tools, and say which may run without asking
-    #[command(subcommand)]
-    Tools(gateway::tools::Command),
+    Tools(Group<gateway::tools::Command>),
     /// Serve the tools over MCP on stdin and stdout, or register that with a client
     Mcp(gateway::mcp::Args),
     /// Choose which gateway the tool commands reach, and with which key
-    #[command(subcommand)]
-    Auth(gateway::auth::Command),
+    Auth(Group<gateway::auth::Command>),
     /// Decide on the calls that wait for you
-    #[command(subcommand)]
-    Approvals(gateway::approvals::Command),
+    Approvals(Group<gateway::approvals::Command>),
     /// Set the passphrase that approves calls
-    #[command(subcommand)]
-    Owner(gateway::owner::Command),
+    Owner(Group<gateway::owner::Command>),
     /// Make and revoke the keys of the gateway's MCP and REST doors
-    #[command(subcommand)]
-    Keys(gateway::keys::Command),
+    Keys(Group<gateway::keys::Command>),
     /// Show the latest tool calls and decisions
     Audit(gateway::audit::Args),
     /// Log in to a hub
@@ -178,22 +168,26 @@ pub enum Command {
     /// Offer this machine to a hub, to build and serve its deployments
     Host(hub::host::Args),
     /// Run a hub in this daemon, and look after its users and runners
-    #[command(subcommand)]
-    Hub(hub::admin::Command),
+    Hub(Group<hub::admin::Command>),
     /// Choose the format that commands print in by default
     Output { format: Format },
     /// Let scripts call roost by the names of the tools that it replaces
-    #[command(subcommand)]
-    Aliases(aliases::Command),
+    Aliases(Group<aliases::Command>),
     /// Have systemd or launchd run the daemon
-    #[command(subcommand)]
-    Service(service::Command),
+    Service(Group<service::Command>),
     /// Install a newer release, and restart the daemon on it
     Upgrade(upgrade::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
     /// Print the reference of all commands, as Markdown
     Manual(manual::Args),
+}
+
+// clap puts off building a command's arguments until it is named, but not the members of a plain group.
+#[derive(Args)]
+pub struct Group<Member: Subcommand> {
+    #[command(subcommand)]
+    pub member: Member,
 }
 
 impl Cli {

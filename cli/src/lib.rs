@@ -18,7 +18,9 @@ mod service;
 mod settings;
 mod upgrade;
 
-use std::process::ExitCode;
+use std::{future::ready, process::ExitCode};
+
+use futures_util::{FutureExt, TryFutureExt, future::LocalBoxFuture};
 
 use crate::{
     commands::{
@@ -42,75 +44,78 @@ pub fn main() -> ExitCode {
     };
     let outcome =
         tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Into::into).and_then(|runtime| {
-            let outcome = runtime.block_on(run(cli));
+            let outcome = runtime.block_on(async { start(cli)?.await });
             runtime.shutdown_background();
             outcome
         });
     outcome.map_or_else(|error| error.report(), |()| ExitCode::SUCCESS)
 }
 
-async fn run(cli: Cli) -> Result {
+/// Each is boxed by itself, or every command would touch as much stack as the largest needs.
+fn start(cli: Cli) -> Result<LocalBoxFuture<'static, Result>> {
     let asked = cli.output();
     let out = asked.map_or_else(|| Settings::default_format().map(Output), Ok)?;
-    match cli.command {
+    Ok(match cli.command {
         // Scripts that were written for AgentPort match these commands' errors from the start of the line.
-        Command::Auth(command) => gateway::auth::run(out, command).await.map_err(Error::unlabelled),
-        Command::Integrations(command) => gateway::integrations::run(out, command).await.map_err(Error::unlabelled),
-        Command::Tools(command) => gateway::tools::run(out, command).await.map_err(Error::unlabelled),
-        Command::Output { format } => gateway::auth::set_format(asked, format),
-        Command::Approvals(command) => gateway::approvals::run(out, command).await,
-        Command::Owner(command) => gateway::owner::run(out, command).await,
-        Command::Keys(command) => gateway::keys::run(out, command).await,
-        Command::Audit(args) => gateway::audit::run(out, args).await,
-        Command::Mcp(args) => gateway::mcp::run(out, args).await,
-        Command::Login(args) => hub::login::login(out, args).await,
-        Command::Logout(args) => hub::login::logout(out, args).await,
-        Command::Whoami(hub) => hub::login::whoami(out, hub).await,
-        Command::Status(hub) => hub::login::status(out, hub).await,
-        Command::Org(args) => hub::select::org(out, args).await,
-        Command::Agent(args) => hub::select::agent(out, args).await,
-        Command::Gateway(args) => hub::gateway::run(out, args).await,
-        Command::Deploy(args) => hub::deploy::deploy(out, args).await,
-        Command::DeployStatus(args) => hub::deploy::status(out, args).await,
-        Command::Promote(args) => hub::deploy::promote(out, args).await,
-        Command::Rollback(args) => hub::deploy::rollback(out, args).await,
-        Command::DeploySettings(args) => hub::deploy_settings::run(out, *args).await,
-        Command::Host(args) => hub::host::run(out, args).await,
-        Command::Hub(command) => hub::admin::run(out, command).await,
-        Command::Aliases(command) => aliases::run(out, command),
-        Command::Init(args) => agent::init(out, args),
-        Command::Check(args) => agent::check(out, args).await,
-        Command::Dev(args) => dev::run(out, *args).await,
-        Command::Run(args) => run::run(out, *args).await,
-        Command::LitestreamConfig(args) => run::litestream_config(out, args),
-        Command::Chat(args) => chat::chat(out, args).await,
-        Command::Attach(args) => chat::attach(out, args).await,
-        Command::Sessions(command) => sessions::run(out, command).await,
-        Command::Stores(args) => stores::run(out, args).await,
-        Command::Automations(args) => automations::run(out, args).await,
-        Command::Connections(args) => connections::run(out, args).await,
-        Command::Corpus(command) => corpus::run(out, command).await,
-        Command::Eval(args) => eval::run(out, *args).await,
-        Command::Traces(args) => traces::run(out, args).await,
-        Command::Usage(args) => usage::run(out, args).await,
-        Command::Caps(args) => caps::run(out, args).await,
-        Command::Retention(args) => retention::run(out, args).await,
-        Command::Ps => mounts::ps(out).await,
-        Command::Start(name) => mounts::start(out, name).await,
-        Command::Stop(name) => mounts::stop(out, name).await,
-        Command::Restart(name) => mounts::restart(out, name).await,
-        Command::Rm(args) => mounts::remove(out, args).await,
-        Command::Logs(args) => logs::run(out, args).await,
-        Command::Env(args) => env::run(out, args).await,
-        Command::Model(command) => model::run(out, command).await,
-        Command::Daemon(command) => daemon_commands::run(out, command).await,
-        Command::Doctor => doctor::run(out).await,
-        Command::Backup(args) => data::backup(out, args).await,
-        Command::Restore(args) => data::restore(out, args).await,
-        Command::Console(args) => daemon_commands::console(out, args).await,
-        Command::Service(command) => service::run(out, command).await,
-        Command::Upgrade(args) => upgrade::run(out, args).await,
-        Command::Manual(args) => manual::run(out, args),
-        Command::Completions { shell } => completions::run(shell),
-    }
+        Command::Auth(group) => gateway::auth::run(out, group.member).map_err(Error::unlabelled).boxed_local(),
+        Command::Integrations(group) => {
+            gateway::integrations::run(out, group.member).map_err(Error::unlabelled).boxed_local()
+        }
+        Command::Tools(group) => gateway::tools::run(out, group.member).map_err(Error::unlabelled).boxed_local(),
+        Command::Output { format } => ready(gateway::auth::set_format(asked, format)).boxed_local(),
+        Command::Approvals(group) => gateway::approvals::run(out, group.member).boxed_local(),
+        Command::Owner(group) => gateway::owner::run(out, group.member).boxed_local(),
+        Command::Keys(group) => gateway::keys::run(out, group.member).boxed_local(),
+        Command::Audit(args) => gateway::audit::run(out, args).boxed_local(),
+        Command::Mcp(args) => gateway::mcp::run(out, args).boxed_local(),
+        Command::Login(args) => hub::login::login(out, args).boxed_local(),
+        Command::Logout(args) => hub::login::logout(out, args).boxed_local(),
+        Command::Whoami(hub) => hub::login::whoami(out, hub).boxed_local(),
+        Command::Status(hub) => hub::login::status(out, hub).boxed_local(),
+        Command::Org(args) => hub::select::org(out, args).boxed_local(),
+        Command::Agent(args) => hub::select::agent(out, args).boxed_local(),
+        Command::Gateway(args) => hub::gateway::run(out, args).boxed_local(),
+        Command::Deploy(args) => hub::deploy::deploy(out, args).boxed_local(),
+        Command::DeployStatus(args) => hub::deploy::status(out, args).boxed_local(),
+        Command::Promote(args) => hub::deploy::promote(out, args).boxed_local(),
+        Command::Rollback(args) => hub::deploy::rollback(out, args).boxed_local(),
+        Command::DeploySettings(args) => hub::deploy_settings::run(out, *args).boxed_local(),
+        Command::Host(args) => hub::host::run(out, args).boxed_local(),
+        Command::Hub(group) => hub::admin::run(out, group.member).boxed_local(),
+        Command::Aliases(group) => ready(aliases::run(out, group.member)).boxed_local(),
+        Command::Init(args) => ready(agent::init(out, args)).boxed_local(),
+        Command::Check(args) => agent::check(out, args).boxed_local(),
+        Command::Dev(args) => dev::run(out, *args).boxed_local(),
+        Command::Run(args) => run::run(out, *args).boxed_local(),
+        Command::LitestreamConfig(args) => ready(run::litestream_config(out, args)).boxed_local(),
+        Command::Chat(args) => chat::chat(out, args).boxed_local(),
+        Command::Attach(args) => chat::attach(out, args).boxed_local(),
+        Command::Sessions(group) => sessions::run(out, group.member).boxed_local(),
+        Command::Stores(args) => stores::run(out, args).boxed_local(),
+        Command::Automations(args) => automations::run(out, args).boxed_local(),
+        Command::Connections(args) => connections::run(out, args).boxed_local(),
+        Command::Corpus(group) => corpus::run(out, group.member).boxed_local(),
+        Command::Eval(args) => eval::run(out, *args).boxed_local(),
+        Command::Traces(args) => traces::run(out, args).boxed_local(),
+        Command::Usage(args) => usage::run(out, args).boxed_local(),
+        Command::Caps(args) => caps::run(out, args).boxed_local(),
+        Command::Retention(args) => retention::run(out, args).boxed_local(),
+        Command::Ps => mounts::ps(out).boxed_local(),
+        Command::Start(name) => mounts::start(out, name).boxed_local(),
+        Command::Stop(name) => mounts::stop(out, name).boxed_local(),
+        Command::Restart(name) => mounts::restart(out, name).boxed_local(),
+        Command::Rm(args) => mounts::remove(out, args).boxed_local(),
+        Command::Logs(args) => logs::run(out, args).boxed_local(),
+        Command::Env(args) => env::run(out, args).boxed_local(),
+        Command::Model(group) => model::run(out, group.member).boxed_local(),
+        Command::Daemon(group) => daemon_commands::run(out, group.member).boxed_local(),
+        Command::Doctor => doctor::run(out).boxed_local(),
+        Command::Backup(args) => data::backup(out, args).boxed_local(),
+        Command::Restore(args) => data::restore(out, args).boxed_local(),
+        Command::Console(args) => daemon_commands::console(out, args).boxed_local(),
+        Command::Service(group) => service::run(out, group.member).boxed_local(),
+        Command::Upgrade(args) => upgrade::run(out, args).boxed_local(),
+        Command::Manual(args) => ready(manual::run(out, args)).boxed_local(),
+        Command::Completions { shell } => ready(completions::run(shell)).boxed_local(),
+    })
 }

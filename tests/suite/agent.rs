@@ -44,6 +44,7 @@ fn completion_knows_flags_and_the_names_of_what_the_daemon_holds() {
     for (line, wanted) in [
         ("dev --allow-o", "--allow-origin\t"),
         ("dev no", "notes/"),
+        ("help sessions li", "list\t"),
         ("logs n", "notes\t"),
         ("chat --agent d", "default"),
         ("sessions show ''", &format!("{session}\thello")),

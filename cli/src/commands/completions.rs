@@ -54,7 +54,20 @@ pub fn answer_shell() {
             None => argument,
         })
     };
-    CompleteEnv::with_factory(|| manual::for_each_below(Cli::grammar(), &knowing)).var(VARIABLE).complete();
+    CompleteEnv::with_factory(|| with_topics(manual::for_each_below(Cli::grammar(), &knowing)))
+        .var(VARIABLE)
+        .complete();
+}
+
+/// clap lists what may follow `help` before the groups have their members.
+fn with_topics(root: Command) -> Command {
+    let groups = root.clone();
+    root.mut_subcommand("help", |help| {
+        help.mut_subcommands(|topic| {
+            let members = groups.find_subcommand(topic.get_name()).into_iter().flat_map(Command::get_subcommands);
+            topic.subcommands(members.filter(|member| member.get_name() != "help").cloned())
+        })
+    })
 }
 
 fn takes_a_path(argument: &Arg) -> bool {
