@@ -1,5 +1,6 @@
 PREFIX ?= $(HOME)/.local
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+KEEP := -C linker="$(CURDIR)/release/keep.py"
 export ROOST_PEERS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/roost-peers
 
 .PHONY: run test test-peers soak fuzz lint release bench install
@@ -42,8 +43,9 @@ lint:
 # The ordering needs lld, which Rust uses only on this system, Python and valgrind.
 release:
 ifeq ($(shell uname -sm),Linux x86_64)
-	cargo rustc --locked --release --bin roost -- -C target-feature=+crt-static -C relocation-model=static
-	cargo rustc --locked --release --bin roostd -- -C linker="$(CURDIR)/release/order.py"
+	cargo rustc --locked --release --bin roost -- $(KEEP) -C target-feature=+crt-static -C relocation-model=static
+	cargo rustc --locked --release --bin roostd -- $(KEEP)
+	release/order.py "$(or $(CARGO_TARGET_DIR),target)/release"
 else
 	cargo build --locked --release
 endif

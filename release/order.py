@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""A linker for `roostd` that puts the code of its main job in one place.
+"""Links both programs again, with the code of their main jobs in one place.
 
-The kernel maps 64 KB around each function that runs. As linked, the 4 MB that a start and a
-turn need are spread over 50 MB, and half of that ends up mapped. So this links once, notes
-under callgrind which functions run, and has lld link again with those first. The code is the
-same either way. `make release` gives it to rustc, after building `roost`.
+The kernel maps 64 KB around each function that runs. As first linked, the 4 MB that the daemon
+needs for a start and a turn are spread over 50 MB, and half of that ends up mapped. A command
+spends a quarter of its time on such faults. So this notes under callgrind which functions run,
+and has lld put those first. The code is the same either way.
+
+Usage: order.py DIRECTORY, for a build that `keep.py` has linked.
 """
 
 import json
@@ -16,13 +18,35 @@ import tempfile
 import threading
 import time
 import urllib.request
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 PATIENCE_SECONDS = 120
 # The daemon's upkeep begins a second after its start.
 UPKEEP_SECONDS = 2
+# Everyday commands. Others share most of their code.
+COMMANDS = [
+    "ps",
+    "chat Hi",
+    "sessions list",
+    "sessions list --json",
+    "sessions search Hi",
+    "logs agent",
+    "traces",
+    "traces show",
+    "usage",
+    "stores list",
+    "integrations list",
+    "tools list",
+    "approvals list",
+    "audit",
+    "daemon status",
+]
+# They name what is not there, and go as far as the daemon's answer.
+REFUSED_COMMANDS = ["sessions show none", "tools call --integration none --tool none"]
 ANSWER = (
     b'data: {"choices":[{"delta":{"role":"assistant","content":"Hello"}}]}\n\n'
     b'data: {"choices":[{"delta":{},"finish_reason":"stop"}],'
@@ -44,43 +68,57 @@ class Model(BaseHTTPRequestHandler):
 
 
 class Trial:
-    """A throw-away home in `work`, which also holds the daemon."""
+    """A throw-away home in `work`, which also holds the programs."""
 
-    def __init__(self, work: Path, cli: Path) -> None:
+    def __init__(self, work: Path) -> None:
         self.work = work
-        self.cli = cli
+        self.counts = work / "counts"
         self.env = {
             "HOME": str(work),
             "ROOST_HOME": str(work / "home"),
             "PATH": "/usr/bin:/bin",
         }
-
-    def roost(self, command: str) -> bytes:
-        words = [str(self.cli), *command.split()]
-        return subprocess.check_output(
-            words, cwd=self.work, env=self.env, timeout=PATIENCE_SECONDS
-        )
-
-    def functions_of(self, job: Callable[[], object]) -> list[str]:
-        """Those that a daemon runs from its start, through the job, to its end."""
-        counts = self.work / "counts"
-        flags = ["-q", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
         # sled's threads spin as they start, and valgrind runs one at a time.
-        flags.append("--fair-sched=yes")
-        words = ["valgrind", *flags, f"--callgrind-out-file={counts}", "./roostd"]
-        with subprocess.Popen(
-            [*words, "--console-port=0"], cwd=self.work, env=self.env
-        ) as daemon:
+        flags = (
+            "-q --tool=callgrind --demangle=no --compress-strings=no --fair-sched=yes"
+        )
+        self.callgrind = [
+            "valgrind",
+            *flags.split(),
+            f"--callgrind-out-file={self.counts}",
+        ]
+
+    def counted(self) -> list[str]:
+        """The functions of the program that has last ended under callgrind."""
+        return re.findall(r"^fn=([^'\s]+)", self.counts.read_text(), re.MULTILINE)
+
+    def roost(self, command: str, *under: str) -> bytes:
+        words = [*under, "./roost", *command.split()]
+        done = subprocess.run(
+            words,
+            cwd=self.work,
+            env=self.env,
+            timeout=PATIENCE_SECONDS,
+            capture_output=True,
+            check=False,
+        )
+        if done.returncode and command not in REFUSED_COMMANDS:
+            sys.exit(f"error: `roost {command}` failed: {done.stderr.decode()}")
+        return done.stdout
+
+    @contextmanager
+    def daemon(self, *under: str) -> Iterator[None]:
+        words = [*under, "./roostd", "--console-port=0"]
+        with subprocess.Popen(words, cwd=self.work, env=self.env) as daemon:
             try:
                 # Otherwise the first command would start a daemon of its own.
                 while not (self.work / "home/roostd.sock").exists():
                     if daemon.poll() is not None:
-                        sys.exit("error: roostd did not start under valgrind")
+                        sys.exit("error: roostd did not start")
                     time.sleep(0.05)
-                job()
+                yield
             finally:
                 daemon.terminate()
-        return re.findall(r"^fn=([^'\s]+)", counts.read_text(), re.MULTILINE)
 
     def converse(self) -> None:
         url = json.loads(self.roost("ps --json"))[0]["url"]
@@ -104,18 +142,34 @@ class Trial:
             self.roost(command)
         time.sleep(UPKEEP_SECONDS)
 
-    def order(self) -> list[str]:
+    def daemons_order(self) -> list[str]:
         model = ThreadingHTTPServer(("127.0.0.1", 0), Model)
         threading.Thread(target=model.serve_forever, daemon=True).start()
         self.roost("init agent")
-        mount = f"dev agent -d --port 0 --model m --base-url http://127.0.0.1:{model.server_port}/v1"
-        # With a turn, so that the next daemon's upkeep has one to look at.
-        mounting = self.functions_of(lambda: (self.roost(mount), self.roost("chat Hi")))
-        return list(dict.fromkeys(self.functions_of(self.converse) + mounting))
+        url = f"http://127.0.0.1:{model.server_port}/v1"
+        with self.daemon(*self.callgrind):
+            self.roost(f"dev agent -d --port 0 --model m --base-url {url}")
+            # So that the next daemon's upkeep has a turn to look at.
+            self.roost("chat Hi")
+        mounting = self.counted()
+        with self.daemon(*self.callgrind):
+            self.converse()
+        return self.counted() + mounting
+
+    def commands_order(self) -> list[str]:
+        """What most commands need comes first."""
+        uses: Counter[str] = Counter()
+        with self.daemon():
+            for command in COMMANDS + REFUSED_COMMANDS:
+                self.roost(command, *self.callgrind)
+                uses.update(dict.fromkeys(self.counted(), 1))
+        return [function for function, _ in uses.most_common()]
 
 
-def link(*arguments: str) -> None:
-    if status := subprocess.call(["cc", *arguments]):
+def link(arguments: list[str], output: Path) -> None:
+    # Cargo has another name for the same file.
+    output.unlink(missing_ok=True)
+    if status := subprocess.call(["cc", *arguments, "-o", str(output)]):
         sys.exit(status)
 
 
@@ -125,21 +179,29 @@ def packing() -> list[str]:
     return ["-Wl,-z,pack-relative-relocs"] if glibc >= (2, 36) else []
 
 
-def main(arguments: list[str]) -> None:
-    # rustc links in the `deps` directory of the build.
-    cli = Path(arguments[arguments.index("-o") + 1]).resolve().parents[1] / "roost"
+def arguments_of(program: Path) -> list[str]:
+    """Cargo keeps several builds, and the program is another name for one of them."""
+    for kept in program.parent.glob(f"deps/{program.name}-*.inputs"):
+        built = kept.with_suffix("")
+        if built.exists() and built.samefile(program):
+            return list(json.loads((kept / "arguments.json").read_text()))
+    sys.exit(f"error: {program} is not as `keep.py` has linked it; run `make release`")
+
+
+def main(build: Path) -> None:
+    kept = {program: arguments_of(build / program) for program in ["roost", "roostd"]}
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
-        with_names = [
-            argument for argument in arguments if argument != "-Wl,--strip-all"
-        ]
-        link(*with_names, "-o", str(work / "roostd"))
-        (work / "order").write_text("\n".join(Trial(work, cli).order()))
-        ordering = (
-            f"-Wl,--symbol-ordering-file={work / 'order'},--no-warn-symbol-ordering"
-        )
-        link(*arguments, ordering, *packing())
+        for program, arguments in kept.items():
+            named = [word for word in arguments if word != "-Wl,--strip-all"]
+            link(named, work / program)
+        trial, order = Trial(work), work / "order"
+        ordering = f"-Wl,--symbol-ordering-file={order},--no-warn-symbol-ordering"
+        order.write_text("\n".join(dict.fromkeys(trial.daemons_order())))
+        link([*kept["roostd"], ordering, *packing()], build / "roostd")
+        order.write_text("\n".join(trial.commands_order()))
+        link([*kept["roost"], ordering], build / "roost")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(Path(sys.argv[1]))
