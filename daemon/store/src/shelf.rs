@@ -8,6 +8,9 @@ use std::{
 
 use crate::{Error, Key, Result, files};
 
+/// Writes are flushed by `sync`, so sled's own thread only tidies. At its usual pace it is nine tenths of an idle daemon.
+const TIDY_EVERY_MS: u64 = 5000;
+
 pub(crate) struct Shelf {
     pub db: sled::Db,
     dir: PathBuf,
@@ -32,8 +35,8 @@ impl Shelf {
             }
         }
         let unreadable = |_| Error::Damaged(format!("{} cannot be read", path.display()));
-        let db = std::panic::catch_unwind(|| sled::Config::new().path(dir).cache_capacity(8 << 20).open())
-            .map_err(unreadable)??;
+        let open = || sled::Config::new().path(dir).cache_capacity(8 << 20).flush_every_ms(Some(TIDY_EVERY_MS)).open();
+        let db = std::panic::catch_unwind(open).map_err(unreadable)??;
         if !db.was_recovered() {
             File::open(dir.join("conf"))?.sync_data()?;
             files::sync_dir(dir)?;
