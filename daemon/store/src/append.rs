@@ -81,10 +81,12 @@ impl Lagging {
     /// They are written again first, since after any sync of the file has failed, the next may pass them over.
     fn sync(&self) -> io::Result<()> {
         let Some(file) = self.file.get() else { return Ok(()) };
+        let mut end = file.metadata()?.len();
         for (at, line) in &self.lines {
             // A log that other hands have cut short gets no hole.
-            if file.metadata()?.len() >= *at {
+            if *at <= end {
                 file.write_all_at(line, *at)?;
+                end = end.max(at + line.len() as u64);
             }
         }
         file.sync_data()

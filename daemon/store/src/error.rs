@@ -31,7 +31,6 @@ impl Error {
             Self::Io(error) => Self::Io(io::Error::new(error.kind(), error.to_string())),
             &Self::Lost { found, expected, ref witness } => Self::Lost { found, expected, witness: witness.clone() },
             Self::Damaged(why) => Self::Damaged(why.clone()),
-
             other => Self::Damaged(other.to_string()),
         }
     }

@@ -15,7 +15,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Key,
+    Key, Result,
     append::{Append, Unsynced},
     decode, encode,
     log::{line_of, payload},
@@ -83,12 +83,12 @@ fn lap<'a>(lines: &'a [Option<Whole<'a>>], known: u64) -> Vec<&'a Whole<'a>> {
     lines.iter().map_while(|line| line.as_ref().filter(|line| follows(line.commit))).collect()
 }
 
-fn effects_of(store: &Path, lap: &[&Whole], commits: impl RangeBounds<u64>) -> io::Result<Effects> {
+fn effects_of(store: &Path, lap: &[&Whole], commits: impl RangeBounds<u64>) -> Result<Effects> {
     let mut effects = Effects::default();
     for line in lap.iter().filter(|line| commits.contains(&line.commit)) {
-        let Line { writes, appends, .. } = serde_json::from_slice::<Line<String>>(line.json)?;
+        let Line { writes, appends, .. } = decode::<Line<String>>(line.json)?;
         for (key, value) in writes {
-            let key = Key::from_bytes(&hex::decode(key).map_err(|_| io::ErrorKind::InvalidData)?);
+            let key = Key::from_bytes(&hex::decode(key).map_err(|_| io::Error::from(io::ErrorKind::InvalidData))?);
             effects.writes.insert(key, value.map(Into::into));
         }
         effects.appends.extend(appends.into_iter().map(|(log, at, line)| Append {
@@ -110,7 +110,7 @@ fn hex_of(key: &Key) -> io::Result<String> {
 
 impl Redo {
     /// The writes of the commits from the `known` ones up to `last`, if it still has them all. It may be in use.
-    pub fn replay(store: &Path, known: u64, last: u64) -> io::Result<Option<Writes>> {
+    pub fn replay(store: &Path, known: u64, last: u64) -> Result<Option<Writes>> {
         let bytes = std::fs::read(store.join(FILE))?;
         let lines = lines(&bytes);
         let lap = lap(&lines, known);
@@ -121,7 +121,7 @@ impl Redo {
     }
 
     /// Also returns the writes of the commits that follow the `known` ones, and puts their lines into the logs.
-    pub fn open(store: &Path, known: u64) -> io::Result<(Self, Writes)> {
+    pub fn open(store: &Path, known: u64) -> Result<(Self, Writes)> {
         let mut file = File::options().read(true).write(true).create(true).truncate(false).open(store.join(FILE))?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;

@@ -216,7 +216,10 @@ async fn lines_that_shared_a_commits_flush_outlast_a_power_cut() {
     assert_eq!(store.read_log::<u8>("l").await.unwrap(), [0, 1, 3]);
     let whole = fs::read(&path).unwrap();
     let with_hole = [&whole[..synced], &[0; 5], &whole[synced + 5..]].concat();
-    for (left, number) in [&whole[..synced], &whole[..synced + 4], &with_hole, &whole].into_iter().zip(0..) {
+    let mended = [&whole[..synced], &whole[..synced + 4], &with_hole, &whole].map(|left| (left, &whole[..]));
+    // No power cut takes what was synced, and the lines are not put behind a gap.
+    let cut_by_hand = &whole[..synced - 1];
+    for ((left, expected), number) in mended.into_iter().chain([(cut_by_hand, cut_by_hand)]).zip(0..) {
         let copy = copies.path().join(number.to_string());
         for (bytes, path) in old.iter().filter(|(_, path)| !path.ends_with("gone.log")) {
             files::replace(&copy.join(path.strip_prefix(dir.path()).unwrap()), bytes).unwrap();
@@ -224,7 +227,7 @@ async fn lines_that_shared_a_commits_flush_outlast_a_power_cut() {
         fs::copy(dir.path().join("REDO"), copy.join("REDO")).unwrap();
         fs::write(copy.join("logs/l.log"), left).unwrap();
         assert_eq!(Store::open(&copy).unwrap().get(&key("a")).await.unwrap(), Some(3));
-        assert_eq!(fs::read(copy.join("logs/l.log")).unwrap(), whole);
+        assert_eq!(fs::read(copy.join("logs/l.log")).unwrap(), expected);
         assert!(!copy.join("logs/gone.log").exists());
     }
 }

@@ -20,11 +20,18 @@ impl Encoding {
 
 #[derive(Default)]
 struct Start {
-    /// All that the bytes depend on, besides the messages.
-    form: (u32, bool, u32),
+    form: Form,
     seam: usize,
     end: Place,
     bytes: Arc<Vec<u8>>,
+}
+
+/// All that the bytes depend on, besides the messages.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Form {
+    origin: u32,
+    replay_native: bool,
+    checksum: u32,
 }
 
 /// What a message's encoding may take from those before it.
@@ -42,7 +49,8 @@ impl<'a> Call<'a> {
     pub(super) fn list(&self, checksum: u32, encode: Encode) -> (Vec<Json<'a>>, u32) {
         let (mut list, mut place) = (Vec::new(), Place { position: 0, checksum: Hasher::new_with_initial(checksum) });
         if let Some(earlier) = self.request.earlier {
-            let (start, form) = (&mut *earlier.encoding().0.lock(), (self.origin, self.replay_native, checksum));
+            let form = Form { origin: self.origin, replay_native: self.replay_native, checksum };
+            let start = &mut *earlier.encoding().0.lock();
             let is_of_use = start.form == form && (1..=earlier.seam()).contains(&start.seam);
             let added = is_of_use.then(|| earlier.since(start.seam)).flatten().unwrap_or_else(|| {
                 *start = Start { form, end: place, ..Start::default() };
