@@ -8,7 +8,7 @@ use std::{
 
 use crate::{Error, Key, Result, files};
 
-/// Writes are flushed by `sync`, so sled's own thread only tidies. At its usual pace it is nine tenths of an idle daemon.
+/// Writes are flushed by `sync`, so sled's own thread only tidies. At its usual pace it is most of an idle daemon's work.
 const TIDY_EVERY_MS: u64 = 5000;
 
 pub(crate) struct Shelf {
