@@ -5,7 +5,7 @@ use std::{io::Write, net::TcpStream};
 
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
-use crate::support::*;
+use crate::support::{relays::Lossy, *};
 
 /// Returns what lifts it.
 pub fn limit(world: &World, what: Resource, most: u64) -> impl FnOnce() + use<> {
@@ -135,4 +135,16 @@ fn a_panic_fails_its_turn_alone_and_the_session_goes_on() {
         (&world.history(&session)[..3], world.daemon_pid()),
         (&[json!("before"), json!("echo: before"), json!("during")][..], daemon)
     );
+}
+
+#[test]
+fn an_unused_connection_is_closed_without_waiting_for_its_server_to() {
+    let world = World::new();
+    world.write("notes/.env", world.model_variables(Protocol::Chat));
+    let mut url = reqwest::Url::parse(&world.model.url()).unwrap();
+    let relay = Lossy::to(url.port().unwrap());
+    url.set_port(Some(relay.port)).unwrap();
+    world.dev(&format!("notes --base-url {url}"));
+    assert_eq!(world.ok("chat hi"), "echo: hi\n");
+    wait_until("it is closed", || relay.connections() == 0);
 }

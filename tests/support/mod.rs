@@ -10,7 +10,7 @@ pub mod oauth;
 pub mod postgres;
 mod process;
 pub mod project;
-mod relays;
+pub mod relays;
 mod scripted;
 pub mod team;
 pub mod tmux;

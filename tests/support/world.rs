@@ -218,6 +218,13 @@ impl World {
         super::column(&self.json(&format!("sessions show {id}"))["messages"], "text")
     }
 
+    #[track_caller]
+    pub fn wait_for_history(&self, id: &str, wanted: &[&str]) {
+        let shown =
+            || format!("{wanted:?} is not all of:\n{}{}", self.ok(&format!("sessions show {id}")), self.ok("logs"));
+        super::eventually(|| (self.history(id) == wanted).then_some(()).ok_or_else(shown));
+    }
+
     pub fn daemon_pid(&self) -> Option<u32> {
         let status: Value = serde_json::from_str(&self.run("daemon status --json").stdout).ok()?;
         status["pid"].as_u64()?.try_into().ok()

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, net::TcpListener};
 
 use rustix::process::Signal;
 
-use crate::support::{browser::Browser, project::Project, tmux::Terminal, *};
+use crate::support::{browser::Browser, project::Project, relays::Lossy, tmux::Terminal, *};
 
 impl Project {
     /// A turn, a command that is allowed, and one that is not.
@@ -151,7 +151,7 @@ fn a_step_that_was_charged_but_missed_the_log_is_not_charged_again() {
     let session = project.latest_session();
     assert_eq!(project.history(&session), ["slowly"]);
     project.kill_daemon();
-    wait_until("it is copied again", || project.history(&session) == ["slowly", "Half done"]);
+    project.wait_for_history(&session, &["slowly", "Half done"]);
     assert_eq!(["usage", "usage --by session"].map(|command| project.json(command)["calls"].take()), [1, 1]);
     assert_has(project.ok("traces show"), "mock/m");
 }
@@ -341,6 +341,29 @@ fn a_server_that_was_there_is_attached_to_by_one_mount_and_left_running() {
 }
 
 #[test]
+#[ignore = "needs OpenCode"]
+fn a_turn_begun_elsewhere_is_copied_though_requests_for_it_are_lost() {
+    let (project, port) = (Project::new("v1"), free_port());
+    let server = Running::start(&mut project.program("opencode", &format!("serve --hostname 127.0.0.1 --port {port}")));
+    server.wait_for("listening");
+    let (relay, direct) = (Lossy::to(port), Api::at(&format!("http://127.0.0.1:{port}")));
+    let path = format!("/session/{}", text(&direct.ok("POST /session", json!({"title": "Theirs"}))["id"]));
+    let say =
+        |words: &str| direct.ok(&format!("POST {path}/message"), json!({"parts": [{"type": "text", "text": words}]}));
+    say("before");
+    relay.lose("GET /experimental/session");
+    relay.lose(&format!("GET {path}/message"));
+    project.ok(&format!("run -d --port {}", relay.port));
+    wait_for_text("Theirs", || project.ok("sessions list"));
+    project.wait_for_history("", &["before", "echo: before"]);
+
+    relay.lose(&format!("GET {path}?"));
+    say("after");
+    project.wait_for_history("", &["before", "echo: before", "after", "echo: after"]);
+    assert!(relay.has_lost_all());
+}
+
+#[test]
 #[ignore = "needs OpenCode and tmux"]
 fn an_overlay_and_the_gateways_tools_reach_it_and_its_own_terminal_shares_the_sessions() {
     let (project, upstream) = (Project::new("v1"), Upstream::start());
@@ -366,9 +389,7 @@ fn an_overlay_and_the_gateways_tools_reach_it_and_its_own_terminal_shares_the_se
 
     let terminal = Terminal::open(&project, &format!("attach --native {session}"));
     terminal.wait_for("echo: first").paste("second").wait_for("second").press("Enter").wait_for("echo: second");
-    wait_until("the session has it", || {
-        project.history(&session) == ["first", "echo: first", "second", "echo: second"]
-    });
+    project.wait_for_history(&session, &["first", "echo: first", "second", "echo: second"]);
 }
 
 #[test]

@@ -21,6 +21,12 @@ pub const VARIABLES: [&str; 8] = [
 
 const MAX_REDIRECTS: usize = 5;
 
+/// How long an unused connection is kept. A request that is sent as the server closes one is lost, and cannot always be
+/// sent again, so these are shorter than servers keep theirs: 2 s for gunicorn, and 5 s for Node and uvicorn.
+pub const KEPT_PLAIN: Duration = Duration::from_secs(1);
+/// A new one costs a handshake, and the front ends that add TLS mostly wait a minute or more.
+const KEPT_TLS: Duration = Duration::from_secs(50);
+
 /// Mounts that reach the network in the same way share a client, and so its connections and root certificates.
 static CLIENTS: Mutex<BTreeMap<Network, Client>> = Mutex::new(BTreeMap::new());
 
@@ -96,6 +102,7 @@ impl Network {
         let mut builder = Client::builder()
             .user_agent(concat!("roost/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(15))
+            .pool_idle_timeout(if self.tls { KEPT_TLS } else { KEPT_PLAIN })
             .redirect(if self.follows_redirects {
                 redirect::Policy::custom(within_origin)
             } else {

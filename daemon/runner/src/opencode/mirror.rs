@@ -12,9 +12,9 @@ use tokio::sync::mpsc;
 
 use super::{
     OpenCode,
-    client::{Client, Result, is_outage},
+    client::{Client, Result},
     follow::is_from_session,
-    history::{self, Body, Session},
+    history::{self, Body},
 };
 
 pub(super) enum Wanted {
@@ -25,39 +25,39 @@ pub(super) enum Wanted {
 
 impl OpenCode {
     pub(super) async fn keep_mirroring(self: Arc<Self>, mut wanted: mpsc::UnboundedReceiver<Wanted>) {
-        while let Some((wanted, client)) = wanted.recv().await.zip(self.client()) {
-            let mirrored = match wanted {
-                Wanted::All => self.mirror_all(&client).await,
-                Wanted::One(id) => async { self.mirror(&client, client.session(&id).await?, None).await }.await,
-            };
-            self.tell(mirrored);
+        while let Some(wanted) = wanted.recv().await {
+            self.tell(match wanted {
+                Wanted::All => self.mirror_all().await,
+                Wanted::One(id) => self.persist(|client| self.mirror(client, &id, false)).await,
+            });
         }
     }
 
     fn tell(&self, mirrored: Result<()>) {
-        if let Some(why) = mirrored.err().filter(|why| !is_outage(why) && !matches!(why.kind, ErrorKind::NotFound)) {
+        if let Some(why) = mirrored.err().filter(|why| !matches!(why.kind, ErrorKind::NotFound)) {
             self.site.log(Level::Warn, format_args!("a session of OpenCode is missing from roost's list: {why}"));
         }
     }
 
-    async fn mirror_all(&self, client: &Client) -> Result<()> {
-        for session in client.sessions(false).await? {
+    async fn mirror_all(&self) -> Result<()> {
+        for session in self.persist(async |client| client.sessions(false).await).await? {
             let Mirror { session: known, since } = self.site.mount.mirror_of(&session.id).await?;
             let is_current = known
                 .is_some_and(|known| known.activity.state != State::Running && known.updated_at >= session.updated);
             if !is_current && session.updated > since {
-                let is_busy = client.busy().await?.contains(&session.id);
-                self.tell(self.mirror(client, session, Some(is_busy)).await);
+                self.tell(self.persist(|client| self.mirror(client, &session.id, true)).await);
             }
         }
         Ok(())
     }
 
-    /// With `is_busy`, all of the session is read. Without, a message has just come, and only the latest are.
-    async fn mirror(&self, client: &Client, session: Session, is_busy: Option<bool>) -> Result<()> {
+    /// Unless all of the session `is_read_whole`, a message has just come, and only the latest are.
+    async fn mirror(&self, client: Client, id: &str, is_read_whole: bool) -> Result<()> {
+        let session = client.session(id).await?;
         if session.directory != client.directory {
             return Ok(());
         }
+        let is_idle = is_read_whole && !client.busy().await?.contains(id);
         let (mount, _alone) = (&self.site.mount, self.mirroring.lock().await);
         let Mirror { session: known, since } = mount.mirror_of(&session.id).await?;
         let taken = match &known {
@@ -68,7 +68,7 @@ impl OpenCode {
             |id: &str| taken.contains(id) || known.as_ref().is_some_and(|known| is_from_session(id, &known.id));
         let (mut newest_first, mut messages) = (pin!(client.messages(&session.id)), Vec::new());
         while let Some(message) = newest_first.try_next().await?.filter(|message| message.created > since) {
-            if is_busy.is_none() && is_known(&message.id) {
+            if !is_read_whole && is_known(&message.id) {
                 break;
             }
             messages.push(message);
@@ -83,7 +83,7 @@ impl OpenCode {
         while let Some(turn) = turns.next() {
             let (Body::User(text), false) = (&turn[0].body, is_known(&turn[0].id)) else { continue };
             let is_last = turns.peek().is_none();
-            let past = (!is_last || is_busy == Some(false)).then(|| {
+            let past = (!is_last || is_idle).then(|| {
                 // What a fork has copied was paid for in the session that it came from.
                 let copied = turn.iter().filter(|message| message.created < session.created);
                 let (mut pieces, mut recorded) =

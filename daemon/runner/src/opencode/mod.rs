@@ -13,8 +13,9 @@ mod server;
 mod v1;
 mod v2;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
+use backon::{ExponentialBuilder, Retryable};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -117,12 +118,19 @@ impl OpenCode {
         self.server.lock().as_ref().map(|server| server.client.clone())
     }
 
+    /// Does some work once the server is ready, and again if one of its requests is lost.
+    async fn persist<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Client) -> F) -> Result<T> {
+        let attempt = || async {
+            self.site.ready().await;
+            work(self.client().ok_or_else(|| Error::conflict("OpenCode is not running yet"))?).await
+        };
+        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(6);
+        attempt.retry(pauses).sleep(tokio::time::sleep).when(client::is_outage).await
+    }
+
     async fn check_conversation(self: Arc<Self>) {
         let Some(id) = self.site.settings.conversation.as_ref().filter(|id| id.starts_with("ses_")) else { return };
-        self.site.ready().await;
-        if let Some(client) = self.client()
-            && let Err(why) = client.session(id).await
-        {
+        if let Err(why) = self.persist(async |client| client.session(id).await).await {
             self.site
                 .problem("conversation", Some(format!("--conversation names no session, so all messages wait: {why}")));
         }

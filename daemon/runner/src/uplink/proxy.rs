@@ -15,6 +15,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use roost_link::tunnel;
+use roost_model::network::KEPT_PLAIN;
 use roost_model::network::root_cause;
 use roost_runtime::engine::Server;
 use serde_json::{Value, json};
@@ -78,10 +79,8 @@ impl Proxy {
         let mut connector = HttpConnector::new();
         connector.set_nodelay(true);
         let mut builder = Client::builder(TokioExecutor::new());
-        // Sooner than OpenCode closes an idle connection, so that no request is sent on one as it does.
-        Self(
-            builder.pool_timer(TokioTimer::new()).pool_idle_timeout(std::time::Duration::from_secs(4)).build(connector),
-        )
+
+        Self(builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEPT_PLAIN).build(connector))
     }
 
     pub async fn pass(&self, server: Option<Server>, request: Request<Incoming>) -> Response {
