@@ -342,7 +342,7 @@ fn a_server_that_was_there_is_attached_to_by_one_mount_and_left_running() {
 
 #[test]
 #[ignore = "needs OpenCode"]
-fn a_turn_begun_elsewhere_is_copied_though_requests_for_it_are_lost() {
+fn neither_a_turn_begun_elsewhere_nor_a_question_is_lost_with_a_request() {
     let (project, port) = (Project::new("v1"), free_port());
     let server = Running::start(&mut project.program("opencode", &format!("serve --hostname 127.0.0.1 --port {port}")));
     server.wait_for("listening");
@@ -360,7 +360,14 @@ fn a_turn_begun_elsewhere_is_copied_though_requests_for_it_are_lost() {
     relay.lose(&format!("GET {path}?"));
     say("after");
     project.wait_for_history("", &["before", "echo: before", "after", "echo: after"]);
-    assert!(relay.has_lost_all());
+
+    relay.lose(&format!("GET {path}?"));
+    relay.lose("POST /permission/");
+    project.model.script([project.touch("made"), Reply::text("Made")]);
+    assert_eq!(project.run("chat make --continue").code, 2);
+    project.ok(&format!("approvals approve {}", project.pending()));
+    wait_for_text("Made", || project.ok("sessions show"));
+    assert!(project.path("work/made").exists() && relay.has_lost_all());
 }
 
 #[test]

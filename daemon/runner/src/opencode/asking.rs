@@ -8,7 +8,7 @@ use roost_runtime::{
 };
 use serde_json::{Value, json};
 
-use super::client::{Client, Result};
+use super::client::{Client, Result, is_outage};
 
 const MAX_NESTING: usize = 16;
 
@@ -129,6 +129,14 @@ async fn root_of(client: &Client, session: &str) -> Result<String> {
     Ok(id)
 }
 
+/// A session that cannot be read is another's. Only a lost request leaves that open.
+async fn is_within(client: &Client, session: &str, root: &str) -> Result<bool> {
+    match root_of(client, session).await {
+        Err(why) if is_outage(&why) => Err(why),
+        found => Ok(found.is_ok_and(|found| found == root)),
+    }
+}
+
 impl Desk {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -146,7 +154,7 @@ impl Desk {
         }
         for request in requests {
             if self.0.iter().all(|open| open.request.id != request.id)
-                && root_of(client, &request.session).await.is_ok_and(|root| root == session)
+                && is_within(client, &request.session, session).await?
             {
                 self.0.push(ask(turn, request, Vec::new()).await?);
             }

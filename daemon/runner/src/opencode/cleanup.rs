@@ -8,7 +8,7 @@ use roost_runtime::{ErrorKind, Level, engine::Cleanup, sessions::State};
 
 use super::{
     OpenCode,
-    client::{Client, Result},
+    client::{Client, Result, is_outage},
     history::{Body, Session},
 };
 
@@ -75,7 +75,7 @@ impl OpenCode {
             }
             match self.delete_unless_in_use(client, &family).await {
                 Ok(was_deleted) => deleted += usize::from(was_deleted),
-                Err(why) if matches!(why.kind, ErrorKind::Stopped) => return Err(why),
+                Err(why) if is_outage(&why) => return Err(why),
                 Err(why) => self.site.log(Level::Debug, format_args!("the cleanup leaves {}: {why}", family[0].id)),
             }
         }
@@ -94,12 +94,20 @@ impl OpenCode {
             }
             mirrors.extend(mirror);
         }
-        client.delete(&family[0].id).await?;
+        // If only the reply is lost, no later sweep would come to its mirrors.
+        match client.delete(&family[0].id).await {
+            Err(why) if is_outage(&why) && is_gone(client, &family[0].id).await => {}
+            deleted => deleted?,
+        }
         for mirror in mirrors {
             mount.sessions().remove(&mirror.id).await?;
         }
         Ok(true)
     }
+}
+
+async fn is_gone(client: &Client, session: &str) -> bool {
+    client.session(session).await.is_err_and(|why| matches!(why.kind, ErrorKind::NotFound))
 }
 
 async fn is_in_use(client: &Client, session: &Session) -> Result<bool> {
@@ -114,7 +122,7 @@ async fn is_in_use(client: &Client, session: &Session) -> Result<bool> {
     let mut there = client.clone();
     there.directory.clone_from(&session.directory);
     let is_busy = match there.busy().await {
-        Err(why) if !matches!(why.kind, ErrorKind::Stopped) && !Path::new(&session.directory).exists() => false,
+        Err(why) if !is_outage(&why) && !Path::new(&session.directory).exists() => false,
         busy => busy?.contains(&session.id),
     };
     Ok(is_unfinished || is_busy || client.session(&session.id).await?.updated != session.updated)

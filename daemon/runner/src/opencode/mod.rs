@@ -13,7 +13,12 @@ mod server;
 mod v1;
 mod v2;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use backon::{ExponentialBuilder, Retryable};
 use base64::{Engine as _, prelude::BASE64_STANDARD};
@@ -36,6 +41,9 @@ use crate::{
     reports,
     site::Site,
 };
+
+/// Work that fails only after this long is not done again, since other work waits behind it.
+const STALLED: Duration = Duration::from_secs(30);
 
 pub(crate) struct OpenCode {
     site: Arc<Site>,
@@ -122,10 +130,15 @@ impl OpenCode {
     async fn persist<T, F: Future<Output = Result<T>>>(&self, work: impl Fn(Client) -> F) -> Result<T> {
         let attempt = || async {
             self.site.ready().await;
-            work(self.client().ok_or_else(|| Error::conflict("OpenCode is not running yet"))?).await
+            let (client, began) =
+                (self.client().ok_or_else(|| Error::conflict("OpenCode is not running yet"))?, Instant::now());
+            match work(client).await {
+                Err(why) if client::is_outage(&why) && began.elapsed() < STALLED => Err(why),
+                settled => Ok(settled),
+            }
         };
         let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(6);
-        attempt.retry(pauses).sleep(tokio::time::sleep).when(client::is_outage).await
+        attempt.retry(pauses).sleep(tokio::time::sleep).when(client::is_outage).await?
     }
 
     async fn check_conversation(self: Arc<Self>) {
