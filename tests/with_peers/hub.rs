@@ -105,6 +105,8 @@ fn over_tls_a_runner_links_and_a_renewed_certificate_is_taken_up() {
         assert!(hub.program("openssl", &make).output().unwrap().status.success());
     };
     renew();
+    world.write("roots.pem", hub.read("cert.pem"));
+    renew();
     hub.write("key.pem", format!("\u{feff}{}", hub.read("key.pem").replace('\n', "\r\n")));
     let url = hub.json("hub start --listen 0 --tls-cert cert.pem --tls-key key.pem")["url"].take();
     hub.ok(&format!("hub users add {ADMIN}"));
@@ -112,8 +114,9 @@ fn over_tls_a_runner_links_and_a_renewed_certificate_is_taken_up() {
     world.set("EVIDENT_API_URL", text(&url)).set("EVIDENT_TOKEN", token.trim());
     assert_eq!(world.run("status").code, 75, "nobody vouches for the certificate");
     assert_eq!(hub.json("hub start --runner-domain localhost")["tls"], true, "what is not given stays");
+    assert_eq!(world.set("SSL_CERT_FILE", "roots.pem").run("status").code, 75, "it has an earlier certificate");
     world.write("roots.pem", format!("\u{feff}{}", hub.read("cert.pem")));
-    let link = world.set("SSL_CERT_FILE", "roots.pem").json("dev -d --port 0 --share notes")["hub"].take();
+    let link = world.json("dev -d --port 0 --share notes")["hub"].take();
     renew();
     for version in ["--http1.1", "--http2"] {
         let flags = format!("-sS {version} --cacert cert.pem --oauth2-bearer {token} {}/health", text(&link["url"]));

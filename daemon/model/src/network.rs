@@ -1,6 +1,12 @@
 //! HTTP clients, set up from a mount's variables and never from the daemon's.
 
-use std::{collections::BTreeMap, error::Error, fs, net::SocketAddr, time::Duration};
+use std::{
+    collections::BTreeMap,
+    error::Error,
+    fs,
+    net::SocketAddr,
+    time::{Duration, SystemTime},
+};
 
 use parking_lot::Mutex;
 use reqwest::{Certificate, Client, NoProxy, Proxy, Version, redirect};
@@ -35,7 +41,8 @@ pub struct Network {
     tls: bool,
     proxy: Option<String>,
     no_proxy: Option<String>,
-    extra_roots: Option<String>,
+    /// A file, and when it was last changed.
+    extra_roots: Option<(String, Option<SystemTime>)>,
     /// Those that [`within_origin`] allows.
     follows_redirects: bool,
     only: Option<Version>,
@@ -54,7 +61,10 @@ impl Network {
             tls,
             proxy: either_case(&format!("{}_proxy", url.scheme())).filter(|_| !is_loopback(url)),
             no_proxy: either_case("no_proxy"),
-            extra_roots: variable("SSL_CERT_FILE").filter(|_| tls),
+            extra_roots: variable("SSL_CERT_FILE").filter(|_| tls).map(|path| {
+                let changed = fs::metadata(&path).and_then(|file| file.modified()).ok();
+                (path, changed)
+            }),
             follows_redirects: true,
             only: None,
             reach: reach.clone(),
@@ -122,7 +132,7 @@ impl Network {
         } else if !self.tls && self.reach.is_none() {
             builder = builder.tls_certs_only([]);
         }
-        if let Some(path) = &self.extra_roots {
+        if let Some((path, _)) = &self.extra_roots {
             let unreadable = |error: &dyn Error| format!("SSL_CERT_FILE, {path}, cannot be read: {error}");
             let pem = fs::read(path).map_err(|error| unreadable(&error))?;
             let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
