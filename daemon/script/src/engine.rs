@@ -14,7 +14,7 @@ use rquickjs::{
     Context, Ctx, Exception, Function, Object, Runtime, Value,
     context::EvalOptions,
     loader::{ImportAttributes, Loader, Resolver},
-    module::{Declared, Module},
+    module::{Declared, Module, WriteOptions},
 };
 
 use crate::{memory::Budget, native};
@@ -24,6 +24,16 @@ const SCRIPT_STACK_BYTES: usize = 8 << 20;
 /// What a script may send out between two waits.
 const MAX_SENT_BYTES: usize = 64 << 20;
 const OWN: &str = "roost:";
+
+/// The modules that every engine loads before any script has run, each with its bytecode once an engine has made that.
+/// No other is kept so: QuickJS leaves dangling pointers if an import fails while it reads a cycle of them.
+static AT_START: [(&str, OnceLock<Vec<u8>>); 5] = [
+    ("common.js", OnceLock::new()),
+    ("context.js", OnceLock::new()),
+    ("driver.js", OnceLock::new()),
+    ("globals.js", OnceLock::new()),
+    ("host.js", OnceLock::new()),
+];
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../js/", $name)))),*] };
@@ -60,7 +70,7 @@ const PRELUDE: &[(&str, &str)] = &files![
 
 /// A module, with the module that each of its specifiers stands for.
 pub(crate) struct Linked {
-    pub module: crate::Module,
+    pub module: Arc<crate::Module>,
     pub targets: HashMap<String, String>,
 }
 
@@ -174,6 +184,20 @@ fn load_own<'js>(ctx: Ctx<'js>, name: String) -> rquickjs::Result<Object<'js>> {
     module.namespace()
 }
 
+#[expect(unsafe_code, reason = "parsing these modules would be half of an engine's start")]
+fn declare_own<'js>(ctx: &Ctx<'js>, file: &str, code: &str) -> rquickjs::Result<Module<'js, Declared>> {
+    let kept = AT_START.iter().find_map(|(own, bytecode)| (*own == file).then_some(bytecode));
+    if let Some(bytecode) = kept.and_then(OnceLock::get) {
+        // SAFETY: this same build of the engine has written it, below.
+        return unsafe { Module::load(ctx.clone(), bytecode) };
+    }
+    let module = Module::declare(ctx.clone(), format!("{OWN}{file}"), code)?;
+    if let Some(bytecode) = kept {
+        let _ = bytecode.set(module.write(WriteOptions::default())?);
+    }
+    Ok(module)
+}
+
 impl Modules {
     fn target(&self, ctx: &Ctx, from: &str, specifier: &str) -> rquickjs::Result<String> {
         let found = match (from.starts_with(OWN), specifier.strip_prefix("./")) {
@@ -210,7 +234,7 @@ impl Loader for Modules {
         let own = PRELUDE.iter().find(|(own, _)| name.strip_prefix(OWN) == Some(own));
         let found = self.0.read().get(name).map(|linked| (linked.module.code.clone(), linked.module.is_common_js));
         match (own, found) {
-            (Some((_, code)), _) => Module::declare(ctx.clone(), name, *code),
+            (Some((file, code)), _) => declare_own(ctx, file, code),
             (None, Some((code, false))) => Module::declare(ctx.clone(), name, &*code),
             (None, Some((_, true))) => {
                 let facade: Function = ctx.globals().get("__facade")?;

@@ -1,6 +1,10 @@
 //! One source file, as JavaScript.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, Weak},
+};
 
 use oxc::{
     allocator::Allocator,
@@ -13,11 +17,19 @@ use oxc::{
     span::SourceType,
     transformer::{TransformOptions, Transformer},
 };
+use parking_lot::Mutex;
 
 /// The parser recurses, and has no limit of its own.
 const MAX_NESTING: usize = 400;
 
+/// A file's path and text.
+type Source = (String, Arc<str>);
+
+/// The modules that some version still has, so that a reload compiles only what has changed.
+static IN_USE: Mutex<BTreeMap<Source, Weak<Module>>> = Mutex::new(BTreeMap::new());
+
 pub struct Module {
+    source: Source,
     pub imports: Vec<Import>,
     pub(crate) code: Arc<str>,
     pub(crate) is_common_js: bool,
@@ -39,15 +51,35 @@ pub struct SyntaxError {
     pub message: String,
 }
 
+impl Drop for Module {
+    fn drop(&mut self) {
+        let mut in_use = IN_USE.lock();
+        if in_use.get(&self.source).is_some_and(|latest| latest.strong_count() == 0) {
+            in_use.remove(&self.source);
+        }
+    }
+}
+
 impl Module {
     /// Erases the types, and with them the imports that bring only types.
-    pub fn compile(path: &str, text: &Arc<str>) -> Result<Self, SyntaxError> {
+    pub fn compile(path: &str, text: &Arc<str>) -> Result<Arc<Self>, SyntaxError> {
+        let source = (path.to_owned(), text.clone());
+        if let Some(module) = IN_USE.lock().get(&source).and_then(Weak::upgrade) {
+            return Ok(module);
+        }
+        let module = Arc::new(Self::of(source.clone())?);
+        IN_USE.lock().insert(source, Arc::downgrade(&module));
+        Ok(module)
+    }
+
+    fn of(source: Source) -> Result<Self, SyntaxError> {
+        let (path, text) = &source.clone();
         let extension = path.rsplit('.').next().unwrap_or_default().to_ascii_lowercase();
         if extension == "json" {
             serde_json::from_str::<serde::de::IgnoredAny>(text)
                 .map_err(|error| SyntaxError { line: error.line(), message: format!("not valid JSON: {error}") })?;
             let code = format!("module.exports = {text}").into();
-            return Ok(Self { imports: Vec::new(), code, is_common_js: true, origins: Vec::new() });
+            return Ok(Self { source, imports: Vec::new(), code, is_common_js: true, origins: Vec::new() });
         }
         let is_typed = matches!(extension.as_str(), "ts" | "mts" | "cts" | "tsx");
         let source_type = if is_typed { SourceType::ts().with_module(true) } else { SourceType::unambiguous() };
@@ -86,7 +118,7 @@ impl Module {
         let mut found = Imports { is_common_js, found: Vec::new() };
         found.visit_program(&program);
         let imports = found.found.into_iter().map(|(offset, import)| Import { line: line_at(offset), ..import });
-        Ok(Self { imports: imports.collect(), code, is_common_js, origins })
+        Ok(Self { source, imports: imports.collect(), code, is_common_js, origins })
     }
 
     /// The source's line for a place in the code. All count from 1.

@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fmt,
     pin::pin,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -103,7 +104,7 @@ impl Program {
     }
 
     /// `targets` has the path that each specifier stands for.
-    pub fn add(&self, path: String, module: Module, targets: HashMap<String, String>) {
+    pub fn add(&self, path: String, module: Arc<Module>, targets: HashMap<String, String>) {
         self.modules.0.write().insert(path, Linked { module, targets });
     }
 
