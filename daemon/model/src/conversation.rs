@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
 use crate::Encoding;
 
@@ -42,17 +45,25 @@ impl<'a> Request<'a> {
                 answer.size() + outputs.iter().map(|output| output.text.len()).sum::<usize>()
             }
         };
-        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.to_string().len());
+        let tools = self.tools.iter().map(|tool| tool.description.len() + tool.parameters.get().len());
         let earlier = self.earlier_messages();
         self.system.len() + tools.chain(earlier.iter().chain(self.messages).map(of_message)).sum::<usize>()
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
-    pub parameters: Value,
+    /// It goes out with every call, so it is kept encoded.
+    pub parameters: Box<RawValue>,
+}
+
+impl ToolSpec {
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: &Value) -> Self {
+        let parameters = to_raw_value(parameters).expect("its keys are strings");
+        Self { name: name.into(), description: description.into(), parameters }
+    }
 }
 
 pub enum Message<'a> {

@@ -26,7 +26,7 @@ const MAX_TOKENS: u32 = 32_000;
 pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
     let request = call.request;
     let tools = Json::from(Json::unless_empty(request.tools.iter().map(|tool| {
-        object! { "name": &tool.name, "description": &tool.description, "input_schema": &tool.parameters }
+        object! { "name": &tool.name, "description": &tool.description, "input_schema": &*tool.parameters }
     })));
     let mut bytes = request.system.as_bytes().to_vec();
     tools.write_to(&mut bytes);

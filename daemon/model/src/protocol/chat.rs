@@ -20,7 +20,8 @@ use crate::{Answer, Error, Image, Message, Stop, Usage};
 
 pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
     let tools = call.request.tools.iter().map(|tool| {
-        let function = object! { "name": &tool.name, "description": &tool.description, "parameters": &tool.parameters };
+        let function =
+            object! { "name": &tool.name, "description": &tool.description, "parameters": &*tool.parameters };
         object! { "type": "function", "function": function }
     });
     let system = object! { "role": "system", "content": call.request.system };

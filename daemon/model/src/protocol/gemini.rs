@@ -22,7 +22,7 @@ const FOREIGN_SIGNATURE: &str = "skip_thought_signature_validator";
 pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn Decoder>) {
     let request = call.request;
     let declarations = Json::unless_empty(request.tools.iter().map(|tool| {
-        object! { "name": &tool.name, "description": &tool.description, "parametersJsonSchema": &tool.parameters }
+        object! { "name": &tool.name, "description": &tool.description, "parametersJsonSchema": &*tool.parameters }
     }));
     let body = object! {
         "systemInstruction": text_part(request.system).map(|part| object! { "parts": vec![part] }),

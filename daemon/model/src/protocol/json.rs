@@ -3,7 +3,7 @@
 use std::{borrow::Cow, sync::Arc};
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 #[derive(Default)]
 pub(super) enum Json<'a> {
@@ -15,6 +15,7 @@ pub(super) enum Json<'a> {
     Text(Cow<'a, str>),
     /// As it was given.
     Kept(&'a Value),
+    Raw(&'a RawValue),
     List(Vec<Json<'a>>),
     Object(Vec<(&'a str, Json<'a>)>),
     /// One or more items of a list, with the commas between them.
@@ -50,7 +51,7 @@ macro_rules! conversions {
 }
 
 conversions!(bool => Flag, u32 => Number, &'a str => Text, &'a String => Text, String => Text, Cow<'a, str> => Text);
-conversions!(&'a Value => Kept, Vec<Json<'a>> => List);
+conversions!(&'a Value => Kept, &'a RawValue => Raw, Vec<Json<'a>> => List);
 
 impl<'a, T: Into<Json<'a>>> From<Option<T>> for Json<'a> {
     fn from(value: Option<T>) -> Self {
@@ -87,6 +88,7 @@ impl<'a> Json<'a> {
             Self::Number(number) => write_plain(number, bytes),
             Self::Text(text) => write_plain(text, bytes),
             Self::Kept(value) => write_plain(value, bytes),
+            Self::Raw(value) => bytes.extend_from_slice(value.get().as_bytes()),
             Self::List(items) => write_each(b"[]", items.iter(), bytes, Self::write_to),
             Self::Object(fields) => {
                 let present =

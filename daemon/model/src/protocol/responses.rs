@@ -22,7 +22,7 @@ pub(super) fn prepare(client: &Client, call: &Call) -> (RequestBuilder, Box<dyn 
     // Without `strict: false` the API makes every optional argument required.
     let tools = request.tools.iter().map(|tool| {
         object! {
-            "type": "function", "name": &tool.name, "description": &tool.description, "parameters": &tool.parameters,
+            "type": "function", "name": &tool.name, "description": &tool.description, "parameters": &*tool.parameters,
             "strict": false,
         }
     });

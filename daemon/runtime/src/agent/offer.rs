@@ -42,11 +42,7 @@ fn named(list: &ToolList, source: &str, name: &str) -> Option<Arc<ToolDef>> {
 }
 
 fn spec(source: &str, tool: &ToolDef) -> ToolSpec {
-    ToolSpec {
-        name: offered_name(source, tool.name()),
-        description: tool.description().into(),
-        parameters: for_model(&tool.spec.input_schema),
-    }
+    ToolSpec::new(offered_name(source, tool.name()), tool.description(), &for_model(&tool.spec.input_schema))
 }
 
 impl<'a> Run<'a> {

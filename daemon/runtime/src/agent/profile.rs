@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, sync::Arc};
 use roost_bundle::{Access, Agent, Bundle, Exposure, Protocol};
 use roost_model::ToolSpec;
 use roost_script::Task;
-use serde_json::json;
+
+use serde_json::{Value, json};
 
 use super::{
     Setting, Toolbox,
@@ -106,21 +107,20 @@ impl Profile {
 
     /// With the names that this agent may give.
     fn tailored(&self, bundle: &Bundle, tool: &Tool) -> ToolSpec {
-        let mut spec = tool.spec.clone();
-        match tool.action {
-            Action::Request => {
-                spec.parameters["properties"]["connection"]["enum"] = self.rest_connections(bundle).cloned().collect()
-            }
+        let ToolSpec { name, description, parameters } = &tool.spec;
+        let (field, names, more): (_, Value, String) = match tool.action {
+            Action::Request => ("connection", self.rest_connections(bundle).cloned().collect(), String::new()),
             Action::CallSubagent => {
-                spec.parameters["properties"]["subagent"]["enum"] = self.agent.subagents.clone().into();
                 let about = |id: &String| {
                     format!("\n- {id}: {}", bundle.agents[id].description.as_deref().unwrap_or("no description"))
                 };
-                spec.description.extend(self.agent.subagents.iter().map(about));
+                ("subagent", self.agent.subagents.clone().into(), self.agent.subagents.iter().map(about).collect())
             }
-            _ => {}
-        }
-        spec
+            _ => return tool.spec.clone(),
+        };
+        let mut parameters = json!(parameters);
+        parameters["properties"][field]["enum"] = names;
+        ToolSpec::new(name, format!("{description}{more}"), &parameters)
     }
 
     fn prompt(&self, bundle: &Bundle, role: Role, has_tools: bool) -> String {

@@ -75,10 +75,7 @@ pub(super) fn for_model(schema: &serde_json::Map<String, Value>) -> Value {
 pub(crate) fn toolbox(bundle: &Bundle) -> Toolbox {
     let mut tools = Toolbox::new();
     let mut add = |name: &str, description: &str, parameters: Value, action| {
-        tools.insert(
-            name.into(),
-            Tool { spec: ToolSpec { name: name.into(), description: description.into(), parameters }, action },
-        );
+        tools.insert(name.into(), Tool { spec: ToolSpec::new(name, description, &parameters), action });
     };
     let [text, whole, any, flag] = ["string", "integer", "object", "boolean"].map(|kind| json!({ "type": kind }));
     let one_of = |names: &[&str]| json!({"type": "string", "enum": names});

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, fs, io, os::unix::fs::PermissionsExt, path::Pat
 
 use roost_bundle::{Tier, Variables};
 use roost_gateway::tape::{Mismatch, Recording, Tape, is_secret_name};
-use roost_model::{Choice, Message, Request};
+use roost_model::{Choice, Message, Request, ToolSpec};
 use roost_store::unblock;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -101,7 +101,11 @@ pub(crate) fn model_request(request: &Request) -> Value {
         }
     };
     let messages: Value = request.earlier_messages().iter().chain(request.messages).map(message).collect();
-    json!({"system": request.system, "tools": request.tools, "messages": messages})
+    let tool = |ToolSpec { name, description, parameters }: &ToolSpec| {
+        let parameters: Value = roost_store::decode(parameters.get().as_bytes()).unwrap_or_default();
+        json!({"name": name, "description": description, "parameters": parameters})
+    };
+    json!({"system": request.system, "tools": request.tools.iter().map(tool).collect::<Value>(), "messages": messages})
 }
 
 /// What is wrong, with the lines that differ.
