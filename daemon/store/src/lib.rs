@@ -31,6 +31,7 @@ use std::{path::Path, sync::Arc};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::value::RawValue;
 use tokio::sync::watch;
 
 pub use batch::Batch;
@@ -265,6 +266,24 @@ impl Store {
     /// The records of a log; none if it does not exist.
     pub async fn read_log<T: DeserializeOwned + Send + 'static>(&self, name: &str) -> Result<Vec<T>> {
         Ok(self.open_log(name).await?.1)
+    }
+
+    /// A log's records from its end. An append is decoded only when it is reached.
+    pub async fn read_log_backwards<T: DeserializeOwned>(
+        &self,
+        name: &str,
+    ) -> Result<impl Iterator<Item = Result<T>> + use<T>> {
+        let appends = match &self.place {
+            Place::Disk(disk) => disk.off_thread(name, |disk, name| disk.logs.appends(name)).await?,
+            Place::Memory(_) | Place::Postgres(_) => vec![encode(&self.read_log::<Box<RawValue>>(name).await?)],
+        };
+        Ok(appends.into_iter().rev().flat_map(|json| {
+            let (records, failure) = match decode::<Vec<Box<RawValue>>>(&json) {
+                Ok(records) => (records, None),
+                Err(why) => (Vec::new(), Some(Err(why))),
+            };
+            records.into_iter().rev().map(|record| decode(record.get().as_bytes())).chain(failure)
+        }))
     }
 
     /// What `look` first finds among the records of each log. On disk, the rest is not read.

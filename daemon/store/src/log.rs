@@ -39,28 +39,34 @@ impl Logs {
 
     pub fn open<T: DeserializeOwned>(&self, name: &str) -> Result<(Log, Vec<T>)> {
         let mut all = Vec::new();
-        let len = self.read(name, |mut records| {
-            all.append(&mut records);
-            ControlFlow::Continue(())
+        let len = self.read(name, |json| {
+            all.append(&mut decode(json)?);
+            Ok(ControlFlow::Continue(()))
         })?;
         Ok((Log { len, ..self.create(name) }, all))
     }
 
     pub fn find<T: DeserializeOwned, U>(&self, name: &str, look: impl Fn(T) -> Option<U>) -> Result<Option<U>> {
         let mut found = None;
-        self.read(name, |records| {
-            found = records.into_iter().find_map(&look);
-            if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        self.read(name, |json| {
+            found = decode::<Vec<T>>(json)?.into_iter().find_map(&look);
+            Ok(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         Ok(found)
     }
 
-    /// Gives each append's records to `visit`, and returns how many bytes it has got through.
-    pub fn read<T: DeserializeOwned>(
-        &self,
-        name: &str,
-        mut visit: impl FnMut(Vec<T>) -> ControlFlow<()>,
-    ) -> Result<u64> {
+    /// The JSON of each append.
+    pub fn appends(&self, name: &str) -> Result<Vec<Vec<u8>>> {
+        let mut all = Vec::new();
+        self.read(name, |json| {
+            all.push(json.to_vec());
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(all)
+    }
+
+    /// Gives each append's JSON to `visit`, and returns how many bytes it has got through.
+    pub fn read(&self, name: &str, mut visit: impl FnMut(&[u8]) -> Result<ControlFlow<()>>) -> Result<u64> {
         let (path, mut len) = (self.create(name).path, 0);
         let Some(file) = files::if_found(File::open(&path))? else { return Ok(0) };
         let mut reader = BufReader::with_capacity(64 << 10, file);
@@ -69,7 +75,7 @@ impl Logs {
             line.clear();
             reader.read_until(b'\n', &mut line)?;
             match payload(&line) {
-                Some(json) if visit(decode(json)?).is_break() => break,
+                Some(json) if visit(json)?.is_break() => break,
                 Some(_) => len += line.len() as u64,
                 // Without a newline this was the end of the file, even if a writer has added more since.
                 None if !line.ends_with(b"\n") || reader.fill_buf()?.is_empty() => break,

@@ -15,7 +15,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Key, Result,
+    Error, Key, Result,
     append::{Append, Unsynced},
     decode, encode,
     log::{line_of, payload},
@@ -88,7 +88,8 @@ fn effects_of(store: &Path, lap: &[&Whole], commits: impl RangeBounds<u64>) -> R
     for line in lap.iter().filter(|line| commits.contains(&line.commit)) {
         let Line { writes, appends, .. } = decode::<Line<String>>(line.json)?;
         for (key, value) in writes {
-            let key = Key::from_bytes(&hex::decode(key).map_err(|_| io::Error::from(io::ErrorKind::InvalidData))?);
+            let damaged = |why| Error::Damaged(format!("commit {} in {FILE} has a bad key: {why}", line.commit));
+            let key = Key::from_bytes(&hex::decode(key).map_err(damaged)?);
             effects.writes.insert(key, value.map(Into::into));
         }
         effects.appends.extend(appends.into_iter().map(|(log, at, line)| Append {

@@ -8,7 +8,7 @@ use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use roost_store::Store;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+
 use tokio::sync::{mpsc, oneshot};
 
 use self::writer::{Writer, log_name, segments};
@@ -143,9 +143,7 @@ impl Audit {
         let mut is_current = |row: &Row| ended.insert((row.at, row.tool.clone())) || row.outcome != Outcome::Unfinished;
         let mut newest_first = pin!(segments(&self.store));
         while let Some(segment) = newest_first.try_next().await? {
-            // Rows are decoded from the end, and only as many as it takes.
-            let rows: Vec<Box<RawValue>> = self.store.read_log(&log_name(segment.number)).await?;
-            let mut rows = rows.iter().rev().map(|row| roost_store::decode(row.get().as_bytes()));
+            let mut rows = self.store.read_log_backwards(&log_name(segment.number)).await?;
             while found.len() < limit
                 && let Some(row) = rows.next()
             {

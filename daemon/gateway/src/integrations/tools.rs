@@ -159,6 +159,9 @@ impl ToolList {
     pub fn scores(&self, integration: &str, words: &[String]) -> Vec<Option<usize>> {
         let mut scores = vec![Some(0); self.tools.len()];
         for word in words {
+            if scores.iter().all(Option::is_none) {
+                break;
+            }
             let least = if integration.contains(word) { IN_NAME } else { 0 };
             for (score, weight) in scores.iter_mut().zip(self.weights(word).map(|weight| weight.max(least))) {
                 *score = score.filter(|_| weight > 0).map(|score| score + weight);

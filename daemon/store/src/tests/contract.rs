@@ -60,6 +60,8 @@ async fn logs_and_blobs_are_kept_replaced_and_deleted(store: Store, other: Store
     store.open_log::<u8>("d/a").await.unwrap().0.append(&[3]).await.unwrap();
     store.replace_log("d/b", &[7]).await.unwrap();
     assert_eq!((read("d/a").await, read("d/b").await), (vec![1, 2, 3], vec![7]));
+    let backwards = other.read_log_backwards::<u8>("d/a").await.unwrap();
+    assert_eq!(Vec::from_iter(backwards.map(Result::unwrap)), [3, 2, 1]);
     store.delete_logs("d").await.unwrap();
     assert_eq!((read("d/a").await, read("dd").await), (vec![], vec![1, 2]));
     for byte in [0, 255] {
