@@ -10,6 +10,8 @@ mod mcp;
 mod reports;
 mod wire;
 
+use std::task::Poll;
+
 use futures_util::{Stream, StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
@@ -34,12 +36,9 @@ pub enum Authority {
 
 /// Ends a stream at the first moment after `closing` that it has nothing ready.
 fn until<S: Stream + Send + 'static>(items: S, closing: CancellationToken) -> impl Stream<Item = S::Item> + Send {
-    stream::unfold((Box::pin(items), closing), |(mut items, closing)| async move {
-        let item = tokio::select! {
-            biased;
-            item = items.next() => item?,
-            () = closing.cancelled() => return None,
-        };
-        Some((item, (items, closing)))
+    let (mut items, mut closed) = (Box::pin(items), Box::pin(closing.cancelled_owned()));
+    stream::poll_fn(move |context| match items.poll_next_unpin(context) {
+        Poll::Pending => closed.as_mut().poll(context).map(|()| None),
+        ready => ready,
     })
 }

@@ -246,7 +246,8 @@ async fn serve_connection(router: Router, stream: TcpStream, closing: Cancellati
 impl Connection {
     /// Server-sent events with one JSON object each.
     fn events<T: Serialize>(self, items: impl Stream<Item = T> + Send + 'static) -> Response {
-        let frames = items.map(|item| Event::default().json_data(item));
+        // `json_data` would look for line breaks in each token of the JSON.
+        let frames = items.map(|item| serde_json::to_string(&item).map(|json| Event::default().data(json)));
         Sse::new(crate::until(frames, self.closing)).keep_alive(KeepAlive::new()).into_response()
     }
 }
