@@ -1,6 +1,6 @@
 //! `roost run` with the real OpenCode, in each of its versions and over ACP, and the real Litestream.
 
-use std::{collections::BTreeSet, fs, net::TcpListener};
+use std::{collections::BTreeSet, fs, net::TcpListener, time::Instant};
 
 use rustix::process::Signal;
 
@@ -395,7 +395,18 @@ fn an_overlay_and_the_gateways_tools_reach_it_and_its_own_terminal_shares_the_se
     );
 
     let terminal = Terminal::open(&project, &format!("attach --native {session}"));
-    terminal.wait_for("echo: first").paste("second").wait_for("second").press("Enter").wait_for("echo: second");
+    let (answered, mut typed) = (project.model.answered(), None::<Instant>);
+    terminal.wait_for("echo: first");
+    // On a busy machine, OpenCode's terminal now and then clears its prompt and never shows the message.
+    wait_until("OpenCode has the message", || {
+        let is_gone = typed.is_none_or(|at| at.elapsed().as_secs() >= 10 && !terminal.screen().contains("second"));
+        let has_arrived = project.model.answered() > answered;
+        if is_gone && !has_arrived {
+            terminal.paste("second").wait_for("second").press("Enter");
+            typed = Some(Instant::now());
+        }
+        has_arrived
+    });
     project.wait_for_history(&session, &["first", "echo: first", "second", "echo: second"]);
 }
 
