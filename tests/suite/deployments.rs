@@ -231,6 +231,15 @@ fn the_evals_of_a_deployed_directory_do_not_read_the_callers_env_file() {
 }
 
 #[test]
+fn a_host_is_known_to_the_hub_as_one_when_its_command_returns() {
+    let (team, mut host) = (Team::new(), World::new());
+    let wire = Wire::slowed(&team.url, std::time::Duration::from_millis(200));
+    team.equip(&mut host).ok(&format!("host --tunnel {}", wire.url));
+    let overview = team.overview();
+    assert_eq!([&overview["online"], &overview["hosts"]], [true, true]);
+}
+
+#[test]
 fn a_host_that_revokes_its_own_key_ends_those_of_its_environments() {
     let (shop, mut host) = (Shop::new(), World::new());
     let team = &shop.team;

@@ -168,9 +168,11 @@ fn a_malformed_frame_ends_its_link_with_a_cause() {
             text(&ticket)
         );
         write!(socket, "GET /v1/link HTTP/1.1\r\nHost: localhost\r\n{head}\r\n\r\n").unwrap();
-        team.wait_until_online(true);
+        let mut status = [0; 12];
+        socket.read_exact(&mut status).unwrap();
+        assert_eq!((&status, &team.overview()["online"]), (b"HTTP/1.1 101", &json!(false)));
         socket.write_all(frame).unwrap();
         wait_for_text(cause, || team.hub.ok("logs --daemon"));
-        assert_eq!(team.overview()["online"], false);
+        std::io::copy(&mut socket, &mut std::io::sink()).expect("the hub closes it");
     }
 }

@@ -34,6 +34,10 @@ impl Runner for Idle {
         Ok(Response::new(stream::iter([Ok(state)]).chain(stream::pending()).boxed()))
     }
 
+    async fn welcome(&self, _: Request<Empty>) -> Reply<Empty> {
+        Ok(Response::new(Empty {}))
+    }
+
     async fn deliver(&self, _: Request<Message>) -> Reply<Self::DeliverStream> {
         refused()
     }

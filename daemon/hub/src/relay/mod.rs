@@ -196,16 +196,19 @@ impl Hub {
 
     /// Returns why the link is to end. The newest link of a runner replaces the one before it, which may be dead.
     async fn attend(self: &Arc<Self>, link: &Arc<Link>) -> String {
-        let (earlier, _listed) =
-            (self.links.lock().insert(link.runner.clone(), link.clone()), Listed(self, link.clone()));
-        earlier.inspect(|earlier| earlier.replaced.cancel());
         let listening = match link.hear().await {
             Ok(listening) => listening,
             Err(why) => return why,
         };
+        let (earlier, _listed) =
+            (self.links.lock().insert(link.runner.clone(), link.clone()), Listed(self, link.clone()));
+        earlier.inspect(|earlier| earlier.replaced.cancel());
         if let Err(why) = self.announce(link).await {
             return why.to_string();
         }
+        let mut control = link.control();
+        self.spawn(async move { _ = control.welcome(Empty {}).await });
+
         if link.state().hosts {
             self.spawn(self.clone().settle_host(link.clone()));
         }

@@ -162,13 +162,17 @@ impl Runner for Control {
         let report = this.mount.engine().map(|engine| changes(engine.report()));
         let news =
             stream::select_all(sources.into_iter().chain(report)).take_until(this.stop.clone().cancelled_owned());
-        // Its first request shows that the hub has taken the link.
-        this.set_problem(None);
+
         let states = news.then(move |()| {
             let this = this.clone();
             async move { this.state().await }
         });
         Ok(Response::new(states.map_err(later).boxed()))
+    }
+
+    async fn welcome(&self, _: Request<Empty>) -> Reply<Empty> {
+        self.0.set_problem(None);
+        Ok(Response::new(Empty {}))
     }
 
     async fn deliver(&self, request: Request<wire::Message>) -> Reply<Self::DeliverStream> {

@@ -15,8 +15,7 @@ use hyper_util::{
     rt::{TokioExecutor, TokioTimer},
 };
 use roost_link::tunnel;
-use roost_model::network::KEPT_PLAIN;
-use roost_model::network::root_cause;
+use roost_model::network::{KEPT_PLAIN, root_cause};
 use roost_runtime::engine::Server;
 use serde_json::{Value, json};
 
