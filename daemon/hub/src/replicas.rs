@@ -107,18 +107,18 @@ impl Hub {
     }
 
     /// Under a new id each time, since the others may have tidied up after the last.
-    async fn take_part(self: &Arc<Self>, address: SocketAddr, joined: Option<oneshot::Sender<()>>) -> Result<()> {
+    async fn take_part(self: &Arc<Self>, address: SocketAddr, mut joined: Option<oneshot::Sender<()>>) -> Result<()> {
         let id = new_id("replica");
         let (mut online, mut replicas) = (self.store.watch(table("online")), self.store.watch(table("replica")));
         let lease = self.store.lease(&id).await?;
         self.store.commit(Batch::new().put(table("replica").text(&id), &id)).await?;
         *self.replicas.own.write() = Some((id.clone(), address));
-        drop(joined);
         let (mut known, mut others) = (HashSet::from([id.clone()]), FuturesUnordered::new());
         loop {
             let all = self.all::<String>(table("replica")).await?;
             others.extend(all.into_iter().filter(|other| known.insert(other.clone())).map(|other| self.outlive(other)));
             self.compare_presence(&id).await?;
+            drop(joined.take());
             tokio::select! {
                 _ = online.changed() => tokio::time::sleep(PACE).await,
                 _ = replicas.changed() => {}

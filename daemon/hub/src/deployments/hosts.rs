@@ -15,8 +15,10 @@ use crate::{Hub, Result, records::table, relay::Link, runners::Runner};
 
 /// What a hub's own host is called. It is in no organisation, and serves them all.
 const OWN: &str = "hub";
-/// Somebody is waiting for the answer, and the hub's own host may have yet to start.
+/// Somebody is waiting for the answer.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The hub's own host may have yet to start.
+const OWN_PATIENCE: Duration = Duration::from_secs(30);
 const LONGEST_SERVE: Duration = Duration::from_mins(2);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
 
@@ -121,8 +123,9 @@ impl Hub {
             (None, Some(id)) => bundle_of(&self.stored_deployment(&environment.org, id).await?).into(),
             (None, None) => return Ok(()),
         };
+        let patience = if environment.host == self.site.settings.own_host { OWN_PATIENCE } else { PATIENCE };
         let (link, runner) =
-            (self.host_of(environment, PATIENCE).await?, self.runner(&environment.org, &environment.id).await?);
+            (self.host_of(environment, patience).await?, self.runner(&environment.org, &environment.id).await?);
         let mut release = Release {
             runner: runner.id.clone(),
             name: runner.slug.clone(),

@@ -7,7 +7,7 @@ mod passes;
 use std::{
     collections::HashMap,
     sync::{Arc, atomic::AtomicBool},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use hyper::{Request, Response, Uri, client::conn::http2::SendRequest};
@@ -36,6 +36,7 @@ use crate::{
 /// How many of a link's streams its surface may take. The rest are for messages and reports.
 const SURFACE_STREAMS: usize = tunnel::MAX_STREAMS as usize / 2;
 const PATIENCE: Duration = Duration::from_secs(15);
+const REPLACED: &str = "a newer one has taken its place";
 const RETURN: Duration = Duration::from_secs(60);
 
 pub(crate) type Links = Mutex<HashMap<String, Arc<Link>>>;
@@ -43,6 +44,7 @@ pub(crate) type Links = Mutex<HashMap<String, Arc<Link>>>;
 pub struct Link {
     pub(crate) id: String,
     pub(crate) runner: String,
+    opened: Instant,
     sender: SendRequest<Body>,
     pub(crate) state: watch::Sender<Arc<State>>,
     room: Arc<Semaphore>,
@@ -59,8 +61,8 @@ type Channel = tower::util::ServiceFn<Box<dyn FnMut(Request<Body>) -> Sending + 
 impl Link {
     fn new(id: String, runner: String, sender: SendRequest<Body>, ended: CancellationToken) -> Arc<Self> {
         let (state, is_announced, replaced) = Default::default();
-        Self { id, runner, sender, state, room: Semaphore::new(SURFACE_STREAMS).into(), is_announced, replaced, ended }
-            .into()
+        let (opened, room) = (Instant::now(), Semaphore::new(SURFACE_STREAMS).into());
+        Self { id, runner, opened, sender, state, room, is_announced, replaced, ended }.into()
     }
 
     fn channel(&self, authority: &str) -> (Channel, Uri) {
@@ -83,7 +85,8 @@ impl Link {
     async fn hear(&self) -> std::result::Result<impl Future<Output = String>, String> {
         let opening = async {
             let mut states = self.control().watch(Empty {}).await?.into_inner();
-            self.state.send_replace(states.message().await?.unwrap_or_default().into());
+            let first = states.message().await?.ok_or_else(|| tonic::Status::aborted("it has sent no report"))?;
+            self.state.send_replace(first.into());
             Ok::<_, tonic::Status>(states)
         };
         let mut states = (tokio::time::timeout(PATIENCE, opening).await.map_err(|_| "it says nothing")?)
@@ -194,15 +197,22 @@ impl Hub {
         Ok(response)
     }
 
-    /// Returns why the link is to end. The newest link of a runner replaces the one before it, which may be dead.
+    /// The newest link of a runner replaces the one before it, which may be dead, whichever has reported first.
+    fn list(&self, link: &Arc<Link>) -> Option<Listed<'_>> {
+        let mut links = self.links.lock();
+        links.get(&link.runner).is_none_or(|listed| listed.opened <= link.opened).then(|| {
+            links.insert(link.runner.clone(), link.clone()).inspect(|earlier| earlier.replaced.cancel());
+            Listed(self, link.clone())
+        })
+    }
+
+    /// Returns why the link is to end.
     async fn attend(self: &Arc<Self>, link: &Arc<Link>) -> String {
         let listening = match link.hear().await {
             Ok(listening) => listening,
             Err(why) => return why,
         };
-        let (earlier, _listed) =
-            (self.links.lock().insert(link.runner.clone(), link.clone()), Listed(self, link.clone()));
-        earlier.inspect(|earlier| earlier.replaced.cancel());
+        let Some(_listed) = self.list(link) else { return REPLACED.into() };
         if let Err(why) = self.announce(link).await {
             return why.to_string();
         }
@@ -217,7 +227,7 @@ impl Hub {
             never = self.carry(link) => match never {},
             () = link.replaced.cancelled() => {
                 let _ = tokio::time::timeout(PATIENCE, link.control().dismiss(Empty {})).await;
-                "a newer one has taken its place".into()
+                REPLACED.into()
             }
         }
     }

@@ -184,8 +184,15 @@ impl Uplink {
     async fn open(self: &Arc<Self>) -> roost_gateway::Result<String> {
         let LinkSettings { hub, tunnel, runner, .. } = &self.settings;
         let signed = self.logins.signed(hub).await?;
-        let opening = signed.link(runner, tunnel.as_ref(), self.is_displaced.load(Ordering::Relaxed));
-        let Some(socket) = self.stop.run_until_cancelled(opening).await.transpose()? else { return Ok(String::new()) };
+        let socket = loop {
+            let yields = self.is_displaced.load(Ordering::Relaxed);
+            match self.stop.run_until_cancelled(signed.link(runner, tunnel.as_ref(), yields)).await {
+                None => return Ok(String::new()),
+                // It has been told to insist meanwhile, so this is not the try that its caller waits for.
+                Some(Err(_)) if yields && !self.is_displaced.load(Ordering::Relaxed) => {}
+                Some(opened) => break opened?,
+            }
+        };
         self.is_displaced.store(false, Ordering::Relaxed);
         Ok(tokio::select! {
             why = self.serve(socket) => why,
