@@ -33,7 +33,13 @@ macro_rules! by_size {
 unsafe impl GlobalAlloc for BySize {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        unsafe { by_size!(layout.size(), alloc(layout)) }
+        match layout.size() {
+            // Every block has that alignment, and asking for it takes a slower way.
+            bytes if layout.align() <= size_of::<usize>() && !is_the_systems(bytes) => unsafe {
+                libmimalloc_sys::mi_malloc(bytes).cast()
+            },
+            bytes => unsafe { by_size!(bytes, alloc(layout)) },
+        }
     }
 
     #[inline(always)]

@@ -13,6 +13,7 @@ use roost_gateway::{Gateway, Verified};
 use roost_runtime::{Level, mounts::Mount};
 use tokio::net::TcpStream;
 use tokio_util::sync::CancellationToken;
+use tower::util::MapResponseLayer;
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 
 use super::failure::{Detail, Failure};
@@ -208,8 +209,9 @@ pub(super) fn cors(mount: Arc<Mount>) -> CorsLayer {
         .allow_headers(AllowHeaders::mirror_request())
 }
 
-pub(super) async fn harden(request: Request, next: Next) -> Response {
-    let mut response = next.run(request).await;
+pub(super) const HARDEN: MapResponseLayer<fn(Response) -> Response> = MapResponseLayer::new(harden);
+
+fn harden(mut response: Response) -> Response {
     for (name, value) in [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

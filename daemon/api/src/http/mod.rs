@@ -31,7 +31,7 @@ use axum::{
     Extension, Router,
     handler::Handler,
     http::{Method, StatusCode},
-    middleware::{from_fn, from_fn_with_state},
+    middleware::from_fn_with_state,
     response::{
         IntoResponse, Response, Sse,
         sse::{Event, KeepAlive},
@@ -174,7 +174,7 @@ pub fn remote_routes() -> Vec<Route<Runtime>> {
 /// What answers on a mount's port.
 pub fn agent(mount: Arc<Mount>) -> roost_runtime::Handler {
     let door = Door::Agent(mount.clone());
-    let app = app::serve.layer(from_fn_with_state((door.clone(), Anyone), guard::check)).layer(from_fn(guard::harden));
+    let app = app::serve.layer(from_fn_with_state((door.clone(), Anyone), guard::check)).layer(guard::HARDEN);
     serve(move || {
         router(agent_routes(), mount.clone(), door)
             .fallback_service(app.with_state(mount.clone()))
@@ -190,7 +190,7 @@ fn unguarded() -> Router<Arc<Mount>> {
 /// What a mount shows through a hub.
 pub fn shared(mount: Arc<Mount>, closing: CancellationToken) -> Router {
     let connection = Extension(Connection::through_hub(closing));
-    unguarded().fallback(app::serve).layer(from_fn(guard::harden)).layer(connection).with_state(mount)
+    unguarded().fallback(app::serve).layer(guard::HARDEN).layer(connection).with_state(mount)
 }
 
 /// What answers on the port of `connections connect`.
@@ -220,7 +220,7 @@ fn router<S: Clone + Send + Sync + 'static>(routes: Vec<Route<S>>, state: S, doo
             "METHOD_NOT_ALLOWED",
             "this route takes another method, which the Allow header names",
         ))
-        .layer(from_fn(guard::harden))
+        .layer(guard::HARDEN)
         .with_state(state)
 }
 

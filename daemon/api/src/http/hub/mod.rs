@@ -20,7 +20,7 @@ use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 use axum::{
     Router,
     http::{Request, StatusCode, header},
-    middleware::{from_fn, from_fn_with_state},
+    middleware::from_fn_with_state,
     response::IntoResponse,
 };
 use hyper::body::Incoming;
@@ -165,7 +165,7 @@ fn router(hub: &Arc<Hub>) -> Router {
         .fallback(async || Detail(StatusCode::NOT_FOUND, "there is no such route".into()))
         .layer(axum::Extension(super::request::Limit(MAX_BODY_BYTES)))
         .layer(from_fn_with_state(hub.clone(), pages::explain))
-        .layer(from_fn(super::guard::harden))
+        .layer(super::guard::HARDEN)
         .with_state(hub.clone())
 }
 
