@@ -40,12 +40,12 @@ lint:
 	cd .ci/web && npm ci && npm run lint
 
 # The programs as they are released. A static `roost` starts without the loader.
-# The ordering needs lld, which Rust uses only on this system, Python and valgrind.
+# The tuning needs lld, which Rust uses only on this system, Python, valgrind and BOLT.
 release:
 ifeq ($(shell uname -sm),Linux x86_64)
 	cargo rustc --locked --release --bin roost -- $(KEEP) -C target-feature=+crt-static -C relocation-model=static
 	cargo rustc --locked --release --bin roostd -- $(KEEP)
-	release/order.py "$(or $(CARGO_TARGET_DIR),target)/release"
+	release/tune.py "$(or $(CARGO_TARGET_DIR),target)/release"
 else
 	cargo build --locked --release
 endif

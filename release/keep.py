@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""A linker that also keeps what it is given, so that `order.py` can link the program again."""
+"""A linker that also keeps what it is given, so that `tune.py` can link the program again."""
 
 import json
 import shutil

@@ -49,7 +49,7 @@ jobs:
             exit 1
           fi
       - if: matrix.target == 'x86_64-unknown-linux-gnu'
-        run: apt-get update && apt-get install -y --no-install-recommends python3 valgrind
+        run: apt-get update && apt-get install -y --no-install-recommends python3 valgrind bolt-22 libbolt-22-dev
       - run: make release
       - run: release/pack.sh target/release "$TARGET" dist
       - uses: actions/upload-artifact@v6

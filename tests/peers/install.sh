@@ -47,7 +47,7 @@ Groups:
          the npm packages; on PATH, chromium, chromedriver, tmux, lsof, curl,
          openssl, python3, faketime, strace, unshare, setpriv and systemd's tools
   bench  opencode-v1, opencode-v2, bin/mcp-proxy, bin/bore, litellm/bin/litellm
-         and the npm packages
+         and the npm packages; on x86-64 Linux, valgrind and BOLT
   lint   venv/bin/ruff, venv/bin/mypy and deny/bin/cargo-deny; on PATH, shellcheck
 
 The npm packages are conformance, mcp-server-everything, mcporter and mcpc in
@@ -273,6 +273,12 @@ need_opencode() {
     once opencode-v2 "$OPENCODE_V2" install_opencode_v2 opencode-v2
 }
 
+# What `make release` needs on x86-64 Linux.
+need_tuners() {
+    need_programs valgrind
+    [[ -n ${BOLT:-} || -e /usr/lib/llvm-22/lib/libbolt_rt_instr.a ]] || apt_install bolt-22 libbolt-22-dev
+}
+
 group_test() {
     local programs=(chromium chromedriver:chromium-driver tmux lsof curl openssl python3)
     [[ $OSTYPE != linux* ]] ||
@@ -292,7 +298,7 @@ group_test() {
 }
 
 group_bench() {
-    need_programs valgrind
+    [[ $(uname -sm) != 'Linux x86_64' ]] || need_tuners
     need_opencode
     need_npm_packages
     once mcp-proxy "$MCP_PROXY" install_mcp_proxy bin/mcp-proxy

@@ -151,3 +151,11 @@ fn a_list_and_a_key_that_were_saved_on_windows_are_read_or_named() {
         assert_has(refused.unwrap_err(), "SHA256SUMS is not UTF-8");
     }
 }
+
+#[test]
+#[ignore = "needs Python: run `make test-peers`"]
+fn the_jobs_that_tune_a_release_all_run() {
+    let programs = Path::new(ROOST).parent().unwrap();
+    let done = std::process::Command::new(script("release/jobs.py")).arg(programs).output().unwrap();
+    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stderr));
+}
