@@ -188,7 +188,10 @@ def call_tools(trial: Trial) -> None:
 
     def work(client: Client) -> None:
         for _ in range(5):
-            client.send("POST /mcp?integrations=weather", call)
+            # A call that fails is answered with 200 too.
+            answer = client.json("POST /mcp?integrations=weather", call)
+            if answer.get("result") != standins.RESULTS["tools/call"]:
+                sys.exit(f"error: a call went wrong: {answer}")
         client.send("POST /api/tools/weather/call", {"tool_name": "forecast"})
         client.send("GET /api/tools")
 
@@ -218,7 +221,7 @@ def run_scripts(trial: Trial) -> None:
 
     def work(client: Client) -> None:
         ran = client.json("POST /api/tools/total/run", {"input": {"slug": "one"}})
-        if ran["outcome"]["kind"] != "complete":
+        if ran.get("result") != {"total": {"result": 5}}:
             sys.exit(f"error: a script went wrong: {ran}")
         client.send("POST /api/stores/notes", {"slug": "two", "text": "Hi"})
         client.send("GET /api/stores/notes")

@@ -174,5 +174,6 @@ fn a_malformed_frame_ends_its_link_with_a_cause() {
         socket.write_all(frame).unwrap();
         wait_for_text(cause, || team.hub.ok("logs --daemon"));
         std::io::copy(&mut socket, &mut std::io::sink()).expect("the hub closes it");
+        assert_eq!(team.overview()["online"], false);
     }
 }
